@@ -1,0 +1,13 @@
+export CGO_ENABLED := 0
+
+.PHONY: build test proto
+
+build:
+	go build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
+
+test:
+	go test -count=1 ./...
+
+# Needs buf on PATH.
+proto:
+	cd sdk/plugin && buf generate

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -28,6 +27,8 @@ type Config struct {
 	Open sdk.OpenRequest
 	// CallTimeout bounds each call whose context has no deadline. Zero means one minute.
 	CallTimeout time.Duration
+	// ExitTimeout is how long Close waits before it kills the plugin. Zero means one second.
+	ExitTimeout time.Duration
 	// Logger receives the plugin's log. Nil discards it.
 	Logger hclog.Logger
 }
@@ -39,9 +40,12 @@ type Client struct {
 	config      Config
 	description sdk.Description
 
-	mu      sync.Mutex
+	// lifetime ends at Close, which so cuts a restart short.
+	lifetime context.Context
+	end      context.CancelFunc
+	// turn guards current. Unlike a mutex, it can be waited for until a context is done.
+	turn    chan struct{}
 	current *session
-	closed  bool
 }
 
 // Launch starts a plugin and opens its target. The plugin exits on Close, or when the caller dies.
@@ -53,13 +57,15 @@ func Launch(ctx context.Context, config Config) (*Client, error) {
 	}
 	config.Path = path
 	config.CallTimeout = cmp.Or(config.CallTimeout, time.Minute)
+	config.ExitTimeout = cmp.Or(config.ExitTimeout, exitTimeout)
 	if config.Logger == nil {
 		config.Logger = hclog.NewNullLogger()
 	}
-	c := &Client{config: config}
+	c := &Client{config: config, turn: make(chan struct{}, 1)}
 	if c.current, c.description, err = c.start(ctx); err != nil {
 		return nil, err
 	}
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	// A restart must reach the same place, whatever has become ambient by then.
 	c.config.Open.Target = cmp.Or(c.description.Endpoint, config.Open.Target)
 	c.config.Open.Program = c.description.Program
@@ -69,14 +75,17 @@ func Launch(ctx context.Context, config Config) (*Client, error) {
 // Description returns what the plugin said when it opened.
 func (c *Client) Description() sdk.Description { return c.description }
 
-// Close ends the plugin. One that has not exited within a second is killed.
+// Close ends the plugin as the host's death would: by closing its standard input. The only error
+// is that the plugin had not exited after ExitTimeout, and was killed.
 func (c *Client) Close() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current != nil {
-		c.current.stop(exitTimeout)
+	c.end()
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	s := c.current
+	c.current = nil
+	if s != nil && s.stop(c.config.ExitTimeout) {
+		return fmt.Errorf("plugin %s was killed: it had not exited %s after its standard input closed", c.config.Path, c.config.ExitTimeout)
 	}
-	c.current, c.closed = nil, true
 	return nil
 }
 
@@ -103,9 +112,13 @@ func (c *Client) start(ctx context.Context) (*session, sdk.Description, error) {
 
 // session returns the running plugin, restarted if need be.
 func (c *Client) session(ctx context.Context) (*session, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if c.lifetime.Err() != nil {
 		return nil, fmt.Errorf("plugin %s is closed", c.config.Path)
 	}
 	if c.current != nil && !c.current.runner.hasExited() {
@@ -115,6 +128,9 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 		c.current.stop(0)
 		c.current = nil
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.lifetime, cancel)()
 	s, description, err := c.start(ctx)
 	if errors.Is(err, sdk.ErrGone) {
 		// That is about the target. The caller would take it to be about its resource.

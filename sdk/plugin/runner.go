@@ -3,13 +3,13 @@ package plugin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
-	"strings"
-	"sync"
 	"time"
 )
 
@@ -18,7 +18,8 @@ import (
 type runner struct {
 	cmd                      *exec.Cmd
 	lifeline, stdout, stderr *os.File
-	lastWords                tail
+	socketDir                string
+	lastWords                *lastWords
 	exited                   chan struct{}
 	exitErr                  error
 }
@@ -41,6 +42,7 @@ func (r *runner) Start(context.Context) error {
 		return err
 	}
 	r.lifeline, r.stdout, r.stderr = ours[0], ours[1], ours[2]
+	r.lastWords = newLastWords(untilClosed{r.stderr})
 	r.exited = make(chan struct{})
 	go func() {
 		r.exitErr = r.cmd.Wait()
@@ -50,17 +52,22 @@ func (r *runner) Start(context.Context) error {
 }
 
 // stop asks the plugin to exit, kills it after patience, and releases its pipes.
-func (r *runner) stop(patience time.Duration) {
+func (r *runner) stop(patience time.Duration) (killed bool) {
 	if r.exited == nil {
-		return
+		return false
 	}
 	closeAll(r.lifeline)
-	if !r.exitsWithin(patience) {
+	if killed = !r.exitsWithin(patience); killed {
 		_ = r.Kill(context.Background())
 		r.exitsWithin(exitTimeout)
 	}
 	// A child of the plugin may hold the other ends for ever. The delay lets the last lines in.
-	time.AfterFunc(100*time.Millisecond, func() { closeAll(r.stdout, r.stderr) })
+	time.AfterFunc(drainTimeout, func() { closeAll(r.stdout, r.stderr) })
+	select {
+	case <-r.lastWords.ended:
+	case <-time.After(drainTimeout):
+	}
+	return killed
 }
 
 func (r *runner) exitsWithin(d time.Duration) bool {
@@ -95,8 +102,9 @@ func (r *runner) Kill(context.Context) error {
 }
 
 func (r *runner) PluginToHost(network, address string) (string, string, error) {
-	if network != "unix" && runtime.GOOS != "windows" {
-		return "", "", errors.New("it listens on " + network + ", where other users could call it; it must use a socket in PLUGIN_UNIX_SOCKET_DIR")
+	private := network == "unix" && filepath.Dir(address) == r.socketDir
+	if !private && runtime.GOOS != "windows" {
+		return "", "", fmt.Errorf("it listens on %.80q, where other users could call it; it must use a socket in PLUGIN_UNIX_SOCKET_DIR", network+" "+address)
 	}
 	return network, address, nil
 }
@@ -105,10 +113,8 @@ func (*runner) HostToPlugin(network, address string) (string, string, error) {
 	return network, address, nil
 }
 
-func (r *runner) Stdout() io.ReadCloser { return io.NopCloser(untilClosed{r.stdout}) }
-func (r *runner) Stderr() io.ReadCloser {
-	return io.NopCloser(io.TeeReader(untilClosed{r.stderr}, &r.lastWords))
-}
+func (r *runner) Stdout() io.ReadCloser         { return io.NopCloser(untilClosed{r.stdout}) }
+func (r *runner) Stderr() io.ReadCloser         { return io.NopCloser(r.lastWords) }
 func (r *runner) Name() string                  { return r.cmd.Path }
 func (*runner) Diagnose(context.Context) string { return "" }
 
@@ -134,25 +140,4 @@ func (u untilClosed) Read(p []byte) (int, error) {
 		err = io.EOF
 	}
 	return n, err
-}
-
-// tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	const size = 400
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, p...)
-	t.text = t.text[max(0, len(t.text)-size):]
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return strings.TrimSpace(string(t.text))
 }

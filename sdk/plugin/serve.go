@@ -29,37 +29,43 @@ func Serve(open sdk.Opener) {
 
 	backend := newServer(open)
 	started := make(chan *grpc.Server, 1)
-	done := make(chan struct{}, 2)
+	served := make(chan struct{})
 	go func() {
+		defer close(served)
 		goplugin.Serve(&goplugin.ServeConfig{
 			HandshakeConfig: handshake(),
 			Plugins:         goplugin.PluginSet{serviceName: &adapter{server: backend}},
 			Logger:          logger,
 			GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 				s := grpc.NewServer(append(options, grpc.MaxRecvMsgSize(math.MaxInt32), grpc.WaitForHandlers(true))...)
+				// What the backend starts must not take itself for a plugin.
+				_ = os.Unsetenv(handshake().MagicCookieKey)
 				started <- s
 				return s
 			},
 		})
-		done <- struct{}{}
 	}()
 	var rpc *grpc.Server
 	select {
 	case rpc = <-started:
-	case <-done:
+	case <-served:
 		os.Exit(1) // go-plugin has logged why it could not listen.
 	}
+	hostGone := make(chan struct{})
 	go func() {
+		defer close(hostGone)
 		// Only the host holds the other end of standard input.
 		_, _ = io.Copy(io.Discard, os.Stdin)
-		done <- struct{}{}
 	}()
-	<-done
-	cleanUp(rpc, backend)
+	select {
+	case <-hostGone:
+	case <-served:
+	}
+	cleanUp(rpc, backend, served)
 	os.Exit(0)
 }
 
-func cleanUp(rpc *grpc.Server, backend *server) {
+func cleanUp(rpc *grpc.Server, backend *server, served <-chan struct{}) {
 	// A host that died before it connected has left the socket's folder behind.
 	defer func() { _ = os.Remove(os.Getenv(goplugin.EnvUnixSocketDir)) }()
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
@@ -68,6 +74,7 @@ func cleanUp(rpc *grpc.Server, backend *server) {
 		defer cancel()
 		backend.abandonCaptures()
 		rpc.Stop() // Cancels the calls in progress, and waits for them.
+		<-served   // The socket is gone.
 		backend.close()
 	}()
 	<-ctx.Done()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 const (
 	startTimeout = 4 * time.Second
 	exitTimeout  = time.Second
+	drainTimeout = 200 * time.Millisecond
 )
 
 // session is one plugin process, and the connection to it.
@@ -45,7 +47,7 @@ func startSession(ctx context.Context, config Config) (*session, error) {
 	// no crash can leave a socket behind.
 	defer sockets.Remove()
 
-	s := &session{runner: &runner{cmd: exec.Command(config.Path, config.Args...)}}
+	s := &session{runner: &runner{cmd: exec.Command(config.Path, config.Args...), socketDir: sockets.Path}}
 	launched := make(chan struct{})
 	s.client = goplugin.NewClient(&goplugin.ClientConfig{
 		HandshakeConfig:  handshake(),
@@ -98,11 +100,16 @@ func (a announcingRunner) Start(ctx context.Context) error {
 	return a.runner.Start(ctx)
 }
 
+// environment drops the handshake that a host which is itself a plugin was given.
 func environment(config Config) []string {
-	if config.Env == nil {
-		return os.Environ()
+	env := slices.Clone(config.Env)
+	if env == nil {
+		env = os.Environ()
 	}
-	return append([]string(nil), config.Env...)
+	return slices.DeleteFunc(env, func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return name == "PLUGIN_CLIENT_CERT" || name == "PLUGIN_MULTIPLEX_GRPC" || name == goplugin.EnvUnixSocketGroup
+	})
 }
 
 func (s *session) connect() error {
@@ -118,10 +125,11 @@ func (s *session) connect() error {
 	return nil
 }
 
-func (s *session) stop(patience time.Duration) {
-	s.runner.stop(patience)
+func (s *session) stop(patience time.Duration) (killed bool) {
+	killed = s.runner.stop(patience)
 	// The process is gone, so this only frees the connection. It can take seconds to notice.
 	go s.client.Kill()
+	return killed
 }
 
 // explainStart turns go-plugin's account of a failed start into its cause.
@@ -133,7 +141,9 @@ func (s *session) explainStart(err error) error {
 		return fmt.Errorf("it cannot be executed: %w", err)
 	case strings.Contains(strings.ToLower(message), "api version"):
 		return fmt.Errorf("it speaks another protocol version than %d (%s); install a matching build", ProtocolVersion, message)
-	case unrecognised && junk != "":
+	case strings.HasPrefix(message, "error parsing core protocol version"):
+		return errors.New("it is no reaper plugin: its first line is not the handshake")
+	case unrecognised && !strings.Contains(err.Error(), "Failed to read any lines"):
 		return fmt.Errorf("it is no reaper plugin: it printed %.80q instead of the handshake", junk)
 	case unrecognised || strings.Contains(message, "exited before"):
 		return s.explainExit("it exited before the handshake")

@@ -1,0 +1,127 @@
+package remoteapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/reaper/reaper/plugins/remote-api/internal/profile"
+	"github.com/reaper/reaper/sdk"
+)
+
+// captureHeader marks the proxy's replies, so that Open can never take it for the provider.
+const captureHeader = "Reaper-Capture"
+
+// proxy stands between unmodified clients and the provider. It forwards their credentials and
+// adds none; what it reads back for itself goes in requests of its own.
+type proxy struct {
+	*backend
+	stamp   sdk.CaptureRequest
+	logger  hclog.Logger
+	address string
+	// alive ends when the proxy has stopped.
+	alive   context.Context
+	flights flights
+}
+
+func (b *backend) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capture, error) {
+	variable := b.profile.Capture.Env
+	if variable == "" {
+		return sdk.Capture{}, errors.New("the profile has no capture section")
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return sdk.Capture{}, err
+	}
+	alive, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	p := &proxy{backend: b, stamp: req, logger: hclog.FromContext(ctx), address: listener.Addr().String(), alive: alive}
+	server := &http.Server{Handler: p, ReadHeaderTimeout: time.Minute, ErrorLog: p.debugLog(), BaseContext: func(net.Listener) context.Context { return alive }}
+	go func() { _ = server.Serve(listener) }()
+
+	// The path stays the same, since clients also build URLs from the origin alone.
+	address := "http://" + p.address + b.account.url.EscapedPath()
+	return sdk.Capture{
+		Env: map[string]string{variable: address, proxyPrefix + variable: address, realPrefix + variable: b.account.url.String()},
+		Stop: func(ctx context.Context) error {
+			defer server.Close()
+			defer abandon()
+			return p.flights.drain(ctx, b.profile.Settle)
+		},
+	}, nil
+}
+
+func (p *proxy) debugLog() *log.Logger {
+	return p.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(captureHeader, "1")
+	capture := p.profile.Capture
+	takes := func(routes []profile.Route) (string, bool) {
+		for _, route := range routes {
+			if id, ok := route.Match(r.Method, p.account.url.Path, r.URL.Path); ok {
+				return id, true
+			}
+		}
+		return "", false
+	}
+	if r.Host != p.address { // A web page could reach the port under a name of its own.
+		p.refuse(w, http.StatusMisdirectedRequest, "this endpoint answers only as "+p.address)
+	} else if p.flights.isClosed() {
+		p.refuse(w, http.StatusGone, "the run is over")
+	} else if _, ok := takes(capture.Creates); ok {
+		p.create(w, r)
+	} else if id, ok := takes(capture.Forks); ok {
+		p.fork(w, r, id)
+	} else if id, ok := takes(capture.Relabels); ok {
+		p.relabel(w, r, id)
+	} else if id, ok := takes(capture.Extends); ok {
+		p.extend(w, r, id)
+	} else {
+		_ = p.forward(w, r, nil)
+	}
+}
+
+// forward relays a request, upgrades and streams included. It shows the reply to inspect, if
+// given, before the client sees it, and returns why there was none.
+func (p *proxy) forward(w http.ResponseWriter, r *http.Request, inspect func(*http.Response) error) (failure error) {
+	relay := httputil.ReverseProxy{
+		Transport: p.api.transport,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = p.account.url.Scheme, p.account.url.Host, ""
+			r.Out.URL.RawQuery = r.In.URL.RawQuery
+		},
+		ModifyResponse: inspect,
+		ErrorLog:       p.debugLog(),
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			failure = err
+			p.refuse(w, http.StatusBadGateway, fmt.Sprintf("%s: %v", p.account.url, err))
+		},
+	}
+	relay.ServeHTTP(w, r)
+	return failure
+}
+
+// refuse answers in the API's own error shape, which its clients know how to show.
+func (p *proxy) refuse(w http.ResponseWriter, status int, message string) {
+	shape := p.profile.Capture.Error
+	if shape == nil {
+		shape = profile.Object{"message": "{message}"}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(shape.Fill(profile.Values{
+		"status":  json.Number(strconv.Itoa(status)),
+		"reason":  http.StatusText(status),
+		"message": "reaper: " + p.account.redact(message),
+	}))
+}

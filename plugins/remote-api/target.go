@@ -1,0 +1,98 @@
+package remoteapi
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/reaper/reaper/internal/trust"
+	"github.com/reaper/reaper/plugins/remote-api/internal/profile"
+)
+
+const (
+	profileVariable = "REAPER_REMOTE_API_PROFILE"
+	profileChoices  = "remote-api:e2b, remote-api:daytona or remote-api:FILE.yaml"
+	recordMark      = "#url="
+)
+
+//go:embed profiles/*.yaml
+var builtIn embed.FS
+
+// target is PROFILE, or the recorded form PROFILE#url=URL&VAR=VALUE&account=FINGERPRINT.
+type target struct {
+	// profile is a built-in name or an absolute path.
+	profile  string
+	recorded url.Values
+}
+
+func parseTarget(spelt string) (t target, err error) {
+	t.profile = cmp.Or(spelt, getenv(profileVariable))
+	if at := strings.LastIndex(t.profile, recordMark); at >= 0 {
+		if t.recorded, err = url.ParseQuery(t.profile[at+1:]); err != nil {
+			return t, fmt.Errorf("the recorded endpoint is damaged: %w", err)
+		}
+		t.profile = t.profile[:at]
+	}
+	if t.profile == "" {
+		return t, fmt.Errorf("no profile is named; use %s, or set %s", profileChoices, profileVariable)
+	}
+	if _, err := fs.Stat(builtIn, builtInFile(t.profile)); err == nil {
+		t.profile = strings.ToLower(t.profile)
+		return t, nil
+	}
+	t.profile, err = filepath.Abs(t.profile)
+	return t, err
+}
+
+func builtInFile(name string) string { return "profiles/" + strings.ToLower(name) + ".yaml" }
+
+func (t target) endpoint(a account) string {
+	readable := strings.NewReplacer("%3A", ":", "%2F", "/")
+	endpoint := t.profile + recordMark + readable.Replace(url.QueryEscape(a.url.String()))
+	for _, name := range slices.Sorted(maps.Keys(a.vars)) {
+		endpoint += "&" + name + "=" + url.QueryEscape(a.vars[name])
+	}
+	return endpoint + "&account=" + a.fingerprint()
+}
+
+func (t target) load() (*profile.Profile, error) {
+	data, err := t.read()
+	if errors.Is(err, fs.ErrNotExist) {
+		if t.recorded != nil {
+			return nil, fmt.Errorf("the run's profile %s is no longer there; put it back", t.profile)
+		}
+		return nil, fmt.Errorf("there is no profile %s; use %s", t.profile, profileChoices)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return profile.Parse(t.profile, data)
+}
+
+func (t target) read() ([]byte, error) {
+	if !filepath.IsAbs(t.profile) {
+		return builtIn.ReadFile(builtInFile(t.profile))
+	}
+	// A profile decides where keys are sent.
+	if err := trust.Path(t.profile); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(t.profile); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("the profile %s is not a regular file, so a later sweep could not read it", t.profile)
+	}
+	file, err := os.Open(t.profile)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, profile.MaxSize+1))
+}

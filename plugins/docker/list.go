@@ -1,0 +1,171 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/hashicorp/go-hclog"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/reaper/reaper/plugins/docker/internal/stamp"
+	"github.com/reaper/reaper/sdk"
+)
+
+// narrow lets the engine shorten a listing by labels. Names are never sent: it reads them as
+// patterns. The filter is applied again to the answer.
+func narrow(filter sdk.Filter) client.Filters {
+	filters := client.Filters{}
+	for key, value := range filter.Labels {
+		if key != "" && !strings.Contains(key, "=") {
+			filters.Add("label", key+"="+value)
+		}
+	}
+	return filters
+}
+
+func (b *backend) listContainers(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
+	list, err := b.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: narrow(filter)})
+	if err != nil {
+		return nil, err
+	}
+	all, imageOf := make([]sdk.Resource, len(list.Items)), make(map[string]string, len(list.Items))
+	for i, c := range list.Items {
+		all[i] = sdk.Resource{Ref: containerRef(c), State: state(c.State), Labels: c.Labels, Created: b.localTime(time.Unix(c.Created, 0))}
+		imageOf[c.ID] = c.ImageID
+	}
+	found := filter.Select(all)
+	for i, c := range found {
+		if found[i].Labels, err = b.ownLabels(ctx, c.ID, imageOf[c.ID], c.Labels); err != nil {
+			return nil, err
+		}
+	}
+	return filter.Select(found), nil
+}
+
+func containerRef(c container.Summary) sdk.Ref {
+	for _, name := range c.Names {
+		// The other names are links, such as /web/db.
+		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
+			return sdk.Ref{Kind: sdk.Sandbox, Name: name, ID: c.ID}
+		}
+	}
+	return sdk.Ref{Kind: sdk.Sandbox, Name: c.ID, ID: c.ID}
+}
+
+func state(s container.ContainerState) sdk.State {
+	if s == container.StateCreated || s == container.StateExited {
+		return sdk.Stopped
+	}
+	return sdk.State(s)
+}
+
+// ownLabels returns a container's labels, less a run's that it only inherited from its image.
+func (b *backend) ownLabels(ctx context.Context, id, imageID string, labels sdk.Labels) (sdk.Labels, error) {
+	if !stamp.Claims(labels) {
+		return stamp.Visible(labels), nil
+	}
+	inherited, err := b.labelsOfImage(ctx, imageID)
+	if !errdefs.IsNotFound(err) {
+		return stamp.Visible(stamp.Own(labels, inherited)), err
+	}
+	// The image was removed by force, so only the stamp can vouch for the labels.
+	result, err := b.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	if err != nil && !errdefs.IsNotFound(err) {
+		return nil, err
+	}
+	if config := result.Container.Config; config != nil && !stamp.OnContainer(labels, config.Image) {
+		hclog.FromContext(ctx).Warn("ignoring a run's label that may come from a removed image", "container", id, "run", labels[sdk.LabelRun])
+		return stamp.Without(labels), nil
+	}
+	return stamp.Visible(labels), nil
+}
+
+func (b *backend) labelsOfImage(ctx context.Context, id string) (labels sdk.Labels, err error) {
+	if known, ok := b.imageLabels.Load(id); ok {
+		return known.(sdk.Labels), nil
+	}
+	result, err := b.api.ImageInspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if result.Config != nil {
+		labels = result.Config.Labels
+	}
+	b.imageLabels.Store(id, labels)
+	return labels, nil
+}
+
+func (b *backend) listNetworks(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
+	list, err := b.api.NetworkList(ctx, client.NetworkListOptions{Filters: narrow(filter)})
+	if err != nil {
+		return nil, err
+	}
+	all := make([]sdk.Resource, len(list.Items))
+	for i, n := range list.Items {
+		all[i] = sdk.Resource{Ref: sdk.Ref{Kind: sdk.Network, Name: n.Name, ID: n.ID}, Labels: n.Labels, Created: b.localTime(n.Created)}
+	}
+	return b.withUsers(ctx, filter.Select(all), usesNetwork)
+}
+
+func usesNetwork(c container.Summary, network sdk.Ref) bool {
+	if c.NetworkSettings == nil {
+		return false
+	}
+	for name, settings := range c.NetworkSettings.Networks {
+		if name == network.Name || settings != nil && settings.NetworkID == network.ID {
+			return true
+		}
+		// A container that has never started knows its network only as it was typed.
+		if name != "" && (settings == nil || settings.NetworkID == "") && strings.HasPrefix(network.ID, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *backend) listVolumes(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
+	list, err := b.api.VolumeList(ctx, client.VolumeListOptions{Filters: narrow(filter)})
+	if err != nil {
+		return nil, err
+	}
+	all := make([]sdk.Resource, len(list.Items))
+	for i, v := range list.Items {
+		created, _ := time.Parse(time.RFC3339, v.CreatedAt) // Some drivers give none.
+		all[i] = sdk.Resource{Ref: sdk.Ref{Kind: sdk.Volume, Name: v.Name}, Labels: v.Labels, Created: b.localTime(created)}
+	}
+	found := filter.Select(all)
+	// One broken driver must not stop every sweep, but its silence proves no name absent.
+	if len(list.Warnings) > 0 && len(found) < len(filter.Names) {
+		return nil, sdk.Retry(fmt.Errorf("a volume driver did not answer: %s", strings.Join(list.Warnings, "; ")), downWait)
+	}
+	return b.withUsers(ctx, found, usesVolume)
+}
+
+func usesVolume(c container.Summary, volume sdk.Ref) bool {
+	return slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Type == mount.TypeVolume && m.Name == volume.Name })
+}
+
+// withUsers fills in UsedBy from the containers, since the engine itself counts only running ones.
+func (b *backend) withUsers(ctx context.Context, found []sdk.Resource, uses func(container.Summary, sdk.Ref) bool) ([]sdk.Resource, error) {
+	if len(found) == 0 {
+		return nil, nil
+	}
+	list, err := b.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	if err != nil {
+		return nil, err
+	}
+	for i := range found {
+		for _, c := range list.Items {
+			if uses(c, found[i].Ref) {
+				found[i].UsedBy = append(found[i].UsedBy, containerRef(c))
+			}
+		}
+	}
+	return found, nil
+}

@@ -1,9 +1,12 @@
-// Package contain starts process trees that can be ended whole, by their owner or by any later
-// process. It is the process backend, shared by core and plugins/process.
 package contain
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
 
 	"github.com/reaper/reaper/sdk"
 )
@@ -14,16 +17,119 @@ const (
 	Endpoint = "local"
 )
 
-type backend struct{}
-
-// Open is the [sdk.Opener] of the process backend.
-func Open(context.Context, sdk.OpenRequest) (sdk.Backend, sdk.Description, error) {
-	return backend{}, sdk.Description{Endpoint: Endpoint, Local: true, Capabilities: sdk.Capabilities{Labels: true}}, nil
+type backend struct {
+	cacheDir string
+	trees    store
 }
 
-func (backend) List(context.Context, sdk.Filter) ([]sdk.Resource, error) { return nil, nil }
-func (backend) RemoveByName(context.Context, sdk.Ref) error              { return sdk.ErrGone }
-func (backend) Classify(err error) sdk.Verdict                           { return sdk.Classify(err) }
+// Open is the [sdk.Opener] of the process backend.
+func Open(_ context.Context, req sdk.OpenRequest) (sdk.Backend, sdk.Description, error) {
+	if req.Target != "" && req.Target != Endpoint {
+		return nil, sdk.Description{}, fmt.Errorf("the process backend has no target %q; leave the target out", req.Target)
+	}
+	if req.CacheDir == "" {
+		return nil, sdk.Description{}, errors.New("the process backend needs a cache folder")
+	}
+	return backend{cacheDir: req.CacheDir, trees: storeIn(req.CacheDir)}, sdk.Description{
+		Endpoint: Endpoint,
+		Local:    true,
+		// A removal mostly waits, and one tree's grace period should not delay another's.
+		Concurrency: 64,
+		Capabilities: sdk.Capabilities{
+			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Stopped}, Exec: true, ExecOnHost: true,
+		},
+		Notes: notes(),
+	}, nil
+}
 
-// RunHelper returns at once, unless this process was started as one of this package's helpers.
-func RunHelper() {}
+func (b backend) List(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	records, err := b.lookUp(filter.Names)
+	if err != nil {
+		return nil, err
+	}
+	var resources []sdk.Resource
+	for _, r := range records {
+		if r.Name != "" && r.Labels.Contain(filter.Labels) {
+			resources = append(resources, r.resource())
+		}
+	}
+	return filter.Select(resources), nil
+}
+
+// lookUp returns at least the records with these names or ids, and all if there are none.
+func (b backend) lookUp(names []string) ([]*record, error) {
+	mayBeID := func(name string) bool { return len(name) == 2*idBytes }
+	if len(names) == 0 || slices.ContainsFunc(names, mayBeID) {
+		return b.trees.all()
+	}
+	var records []*record
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		r, err := b.trees.find(name)
+		if err == nil {
+			records = append(records, r)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+func (r *record) resource() sdk.Resource {
+	state := sdk.Stopped
+	if r.ID != "" && !r.Empty && running(r) {
+		state = sdk.Running
+	}
+	return sdk.Resource{
+		Ref:   sdk.Ref{Kind: sdk.Sandbox, Name: r.Name, ID: r.ID},
+		State: state, Labels: r.Labels, Created: r.Created,
+	}
+}
+
+func (b backend) find(ref sdk.Ref) (*record, error) {
+	for _, key := range []string{ref.Name, ref.ID} {
+		records, err := b.lookUp([]string{key})
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range records {
+			meant := ref.ID == r.ID || ref.ID == "" && (ref.Name == r.Name || ref.Name == r.ID)
+			if meant && ref.Kind == sdk.Sandbox && r.Name != "" && (r.ID != "" || ref.Name == r.Name) {
+				return r, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("process tree %q: %w", ref.Name, sdk.ErrGone)
+}
+
+func (b backend) RemoveByName(ctx context.Context, ref sdk.Ref) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	r, err := b.find(ref)
+	if err != nil {
+		return err
+	}
+	if r.ID != "" && !r.Empty {
+		if err := end(ctx, r, time.Time{}); err != nil {
+			return fmt.Errorf("process tree %q: %w", r.Name, err)
+		}
+	}
+	// Meanwhile a racing remover may have finished, and a namesake have been made.
+	if now, err := readRecord(r.path); err == nil && now.ID != r.ID {
+		return nil
+	}
+	if err := r.remove(); err != nil {
+		return sdk.Retry(err, 0) // Windows refuses while another process reads the file.
+	}
+	return nil
+}
+
+func (backend) Classify(err error) sdk.Verdict {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return sdk.Verdict{Class: sdk.Transient} // The grace period goes on in the next try.
+	}
+	return sdk.Classify(err)
+}

@@ -1,0 +1,53 @@
+#!/bin/sh
+# Stands in for msb where a VM would have to run, and stages troubles. The real program does the
+# rest. It is called through a link, whose folder holds its state.
+here=${0%/*}
+real=$here/real
+for name; do :; done
+printf '%s\n' "$*" >>"$here/calls"
+
+hang() {
+	echo $$ >>"$here/hanging"
+	exec sleep 120
+}
+
+if [ -e "$here/stall" ]; then
+	hang
+elif [ -e "$here/race" ]; then
+	echo 'error: database error: another process is migrating the database' >&2
+	exit 1
+fi
+
+case $1 in
+create | run)
+	for arg; do
+		case $arg in --name=*) name=${arg#--name=} ;; esac
+	done
+	if output=$("$real" "$@" 2>&1); then
+		"$real" stop --force "$name"
+	else
+		case $output in
+		*"failed to start"*) ;;
+		*) printf '%s\n' "$output" >&2 && exit 1 ;;
+		esac
+	fi
+	: >"$here/running.$name"
+	;;
+inspect)
+	[ -e "$here/running.$name" ] || exec "$real" "$@"
+	output=$("$real" "$@") || exit
+	printf '%s\n' "$output" | sed 's/"status": "Stopped"/"status": "Running"/'
+	;;
+stop)
+	[ "$2" != --force ] && [ -e "$here/hanging-stop" ] && hang
+	"$real" "$@" && rm -f "$here/running.$name"
+	;;
+exec)
+	while [ "$1" != -- ]; do shift; done
+	shift
+	exec "$@"
+	;;
+*)
+	exec "$real" "$@"
+	;;
+esac

@@ -47,7 +47,6 @@ func (b *backend) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capt
 	server := &http.Server{Handler: p, ReadHeaderTimeout: time.Minute, ErrorLog: p.debugLog(), BaseContext: func(net.Listener) context.Context { return alive }}
 	go func() { _ = server.Serve(listener) }()
 
-	// The path stays the same, since clients also build URLs from the origin alone.
 	address := "http://" + p.address + b.account.url.EscapedPath()
 	return sdk.Capture{
 		Env: map[string]string{variable: address, proxyPrefix + variable: address, realPrefix + variable: b.account.url.String()},

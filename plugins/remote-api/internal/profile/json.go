@@ -20,7 +20,7 @@ func (o *Object) UnmarshalYAML(node *yaml.Node) error {
 		return errors.New("want keys and values")
 	}
 	if _, err := json.Marshal(plain); err != nil {
-		return errors.New(`it cannot be sent as JSON; put placeholders in quotes, as in "{id}"`)
+		return errors.New("it cannot be sent as JSON")
 	}
 	*o = plain
 	return nil

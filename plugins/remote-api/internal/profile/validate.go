@@ -139,6 +139,6 @@ func (c *checker) uses(key string, route Route, body Object, required ...string)
 		c.need(isVar || slices.Contains(required, name), key, fmt.Sprintf("{%s} is not known here; define it under vars", name))
 	}
 	for _, name := range required {
-		c.need(slices.Contains(used, "{"+name+"}"), key, fmt.Sprintf("lacks {%s}", name))
+		c.need(slices.Contains(used, "{"+name+"}"), key, fmt.Sprintf(`lacks {%s}, in its path or, as "{%[1]s}" in quotes, in its body`, name))
 	}
 }

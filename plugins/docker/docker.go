@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,9 +39,10 @@ type backend struct {
 }
 
 var (
-	_ sdk.Opener  = Open
-	_ sdk.Creator = (*backend)(nil)
-	_ sdk.Execer  = (*backend)(nil)
+	_ sdk.Opener   = Open
+	_ sdk.Creator  = (*backend)(nil)
+	_ sdk.Execer   = (*backend)(nil)
+	_ sdk.Capturer = (*backend)(nil)
 )
 
 // Open connects to an engine. The target is an address as in DOCKER_HOST, or the name of a Docker
@@ -95,7 +97,8 @@ func (b *backend) describe(ctx context.Context) (sdk.Description, error) {
 	}
 	b.ahead = clockLead(result.Info.SystemTime, asked, time.Now())
 	hostname, _ := os.Hostname()
-	b.sameMachine = b.endpoint.Scheme == endpoint.Unix && result.Info.Name == hostname
+	b.sameMachine = b.endpoint.Scheme == endpoint.Unix && result.Info.Name == hostname &&
+		!strings.HasPrefix(result.Info.DockerRootDir, "/var/snap/") // A snap has a /tmp of its own.
 
 	description := sdk.Description{
 		Endpoint:    b.endpoint.String(),
@@ -105,8 +108,9 @@ func (b *backend) describe(ctx context.Context) (sdk.Description, error) {
 		Concurrency: concurrency,
 		Settle:      settle,
 		Capabilities: sdk.Capabilities{
-			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Stopped, sdk.Paused}, Exec: true,
+			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Stopped, sdk.Paused}, Exec: true, Capture: true,
 		},
+		Notes: captureNotes(),
 	}
 	if b.podman.Load() {
 		description.Identity = "" // Podman makes one up for each request.

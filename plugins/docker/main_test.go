@@ -1,10 +1,14 @@
 package docker_test
 
 import (
+	"context"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/dockerrig"
@@ -77,3 +81,38 @@ func (f fixture) wantClass(t testing.TB, err error, want sdk.Class) {
 }
 
 func newRun() sdk.Labels { return sdk.Labels{sdk.LabelRun: dockerrig.Name("run")} }
+
+// shell runs real clients, which reach nothing but what its environment names.
+type shell struct {
+	env []string
+	dir string
+}
+
+// direct returns a shell whose clients talk to the engine itself.
+func (f fixture) direct(t testing.TB) shell {
+	t.Helper()
+	dockerrig.NeedClients(t, "docker")
+	dir := rig.TempDir(t)
+	return shell{append(rig.Env(dir), "DOCKER_HOST="+f.Host, "DOCKER_BUILDKIT=0", "IMAGE="+dockerrig.Image), dir}
+}
+
+func (s shell) command(t testing.TB, script string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, "sh", append([]string{"-ec", script, "sh"}, args...)...)
+	cmd.Env, cmd.Dir, cmd.WaitDelay = s.env, s.dir, time.Second
+	return cmd
+}
+
+// run returns the script's output, and fails the test if the script fails.
+func (s shell) run(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := s.command(t, script, args...)
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s\n%v\n%s%s", script, err, output, &stderr)
+	}
+	return strings.TrimSpace(string(output))
+}

@@ -44,6 +44,7 @@ type Engine struct {
 	dir        string
 	supervisor *exec.Cmd
 	commands   io.WriteCloser
+	fallback   sync.Once
 }
 
 // New starts an engine that ends with the test. Prefer [Shared], unless the test stops the engine

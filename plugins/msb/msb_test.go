@@ -82,10 +82,10 @@ func TestConformanceWithAStandInForRunningVMs(t *testing.T) {
 	conformance.Test(t, config)
 }
 
-func running(t *testing.T, name string) (*msbrig.Home, *plugin.Client) {
+func runningVM(t *testing.T) (*msbrig.Home, *plugin.Client) {
 	home := msbrig.NewStandIn(t)
 	client := launch(t, home)
-	made, err := client.Create(t.Context(), sdk.CreateRequest{Name: name, Image: home.Rootfs})
+	made, err := client.Create(t.Context(), sdk.CreateRequest{Name: "vm", Image: home.Rootfs})
 	rig.Check(t, err)
 	if made.State != sdk.Running || time.Since(made.Created).Abs() > time.Hour {
 		t.Fatalf("made %+v", made)
@@ -105,7 +105,7 @@ func wantCalls(t *testing.T, home *msbrig.Home, want ...string) {
 
 func TestARunningSandboxIsStoppedAndThenRemoved(t *testing.T) {
 	t.Parallel()
-	home, client := running(t, "vm")
+	home, client := runningVM(t)
 	rig.Check(t, client.RemoveByName(t.Context(), sandbox("vm")))
 	wantCalls(t, home, "stop -- vm", "rm --force -- vm")
 	if home.Has(t, "vm") {
@@ -115,7 +115,7 @@ func TestARunningSandboxIsStoppedAndThenRemoved(t *testing.T) {
 
 func TestAStopThatHangsIsForced(t *testing.T) {
 	t.Parallel()
-	home, client := running(t, "vm")
+	home, client := runningVM(t)
 	home.Stage(t, msbrig.HangingStop)
 	ctx, cancel := context.WithTimeout(t.Context(), 12*time.Second)
 	defer cancel()
@@ -128,7 +128,7 @@ func TestAStopThatHangsIsForced(t *testing.T) {
 
 func TestTheDatabaseRaceIsTransient(t *testing.T) {
 	t.Parallel()
-	home, client := running(t, "vm")
+	home, client := runningVM(t)
 	home.Stage(t, msbrig.DatabaseRace)
 	_, opening := plugin.Launch(t.Context(), pluginFor(t, home))
 	_, listing := client.List(t.Context(), sdk.Filter{Kind: sdk.Sandbox})
@@ -160,7 +160,7 @@ func TestCancelledCallsLeaveTheDatabaseUsable(t *testing.T) {
 
 func TestACommandCannotPassItsSandboxOffAsGone(t *testing.T) {
 	t.Parallel()
-	_, client := running(t, "vm")
+	_, client := runningVM(t)
 	_, err := client.Exec(t.Context(), sdk.ExecRequest{
 		Sandbox: sandbox("vm"), Command: []string{"sh", "-c", `echo "error: sandbox not found: $0" >&2; exit 1`, "vm"},
 	})

@@ -96,7 +96,7 @@ func (b backend) find(ref sdk.Ref) (*record, error) {
 		}
 		for _, r := range records {
 			meant := ref.ID == r.ID || ref.ID == "" && (ref.Name == r.Name || ref.Name == r.ID)
-			if meant && ref.Kind == sdk.Sandbox && r.Name != "" && (r.ID != "" || ref.Name == r.Name) {
+			if meant && r.Name != "" && (r.ID != "" || ref.Name == r.Name) {
 				return r, nil
 			}
 		}
@@ -107,6 +107,9 @@ func (b backend) find(ref sdk.Ref) (*record, error) {
 func (b backend) RemoveByName(ctx context.Context, ref sdk.Ref) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if ref.Kind != sdk.Sandbox {
+		return errKind(ref.Kind)
 	}
 	r, err := b.find(ref)
 	if err != nil {
@@ -121,10 +124,11 @@ func (b backend) RemoveByName(ctx context.Context, ref sdk.Ref) error {
 	if now, err := readRecord(r.path); err == nil && now.ID != r.ID {
 		return nil
 	}
-	if err := r.remove(); err != nil {
-		return sdk.Retry(err, 0) // Windows refuses while another process reads the file.
-	}
-	return nil
+	return r.remove()
+}
+
+func errKind(kind sdk.Kind) error {
+	return fmt.Errorf("the process backend has sandboxes, and no kind %q", kind)
 }
 
 func (backend) Classify(err error) sdk.Verdict {

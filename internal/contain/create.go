@@ -15,7 +15,7 @@ func (b backend) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Resourc
 		return sdk.Resource{}, err
 	}
 	if req.Kind != sdk.Sandbox {
-		return sdk.Resource{}, fmt.Errorf("the process backend makes sandboxes, and no %q", req.Kind)
+		return sdk.Resource{}, errKind(req.Kind)
 	}
 	spec := Spec{CacheDir: b.cacheDir, Name: req.Name, Labels: req.Labels, Grace: DefaultGrace, Placement: ownSession}
 	switch req.State {

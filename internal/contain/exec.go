@@ -23,7 +23,6 @@ func (b backend) Exec(ctx context.Context, req sdk.ExecRequest) (int, error) {
 		return 0, err
 	}
 	if req.Sandbox.Name != "" || req.Sandbox.ID != "" {
-		req.Sandbox.Kind = sdk.Sandbox
 		if _, err := b.find(req.Sandbox); err != nil {
 			return 0, err
 		}

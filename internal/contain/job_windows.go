@@ -1,6 +1,9 @@
 package contain
 
 import (
+	"os"
+	"os/exec"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -82,5 +85,19 @@ func mayBreakAway() bool {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	err := windows.QueryInformationJobObject(0, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
-	return err == nil && limits.BasicLimitInformation.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0
+	if err == nil && limits.BasicLimitInformation.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0 {
+		return true
+	}
+	self, err := os.Executable()
+	if err != nil || os.Getenv(markerVariable) == "" {
+		return false
+	}
+	// A tree's job allows it, but Wine does not say so. Try with a process that never runs.
+	trial := exec.Command(self)
+	trial.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_BREAKAWAY_FROM_JOB}
+	if trial.Start() != nil {
+		return false
+	}
+	_, _ = trial.Process.Kill(), trial.Wait()
+	return true
 }

@@ -42,7 +42,8 @@ func keep() {
 	}
 	if died.Last = childless(); !died.Last {
 		_ = answers.Encode(died)
-		for collect(nil) > 0 {
+		for more := true; more; {
+			more = collect(nil) > 0
 		}
 	}
 	if len(files) > 1 {

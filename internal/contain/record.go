@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
+	"github.com/reaper/reaper/internal/sharing"
 	"github.com/reaper/reaper/internal/trust"
 	"github.com/reaper/reaper/sdk"
 )
@@ -95,18 +96,20 @@ func (r *record) note(fields record) error {
 	if r.path == "" {
 		return nil
 	}
-	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(appendLine(file, fields), file.Close())
+	return sharing.Retry(func() error {
+		file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_APPEND, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(appendLine(file, fields), file.Close())
+	})
 }
 
 func (r *record) remove() error {
 	if r.path == "" {
 		return nil
 	}
-	if err := os.Remove(r.path); !errors.Is(err, fs.ErrNotExist) {
+	if err := sharing.Retry(func() error { return os.Remove(r.path) }); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -141,7 +144,15 @@ func (s store) all() ([]*record, error) {
 	return records, nil
 }
 
-func readRecord(path string) (*record, error) {
+func readRecord(path string) (r *record, err error) {
+	err = sharing.Retry(func() error {
+		r, err = readRecordOnce(path)
+		return err
+	})
+	return r, err
+}
+
+func readRecordOnce(path string) (*record, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err

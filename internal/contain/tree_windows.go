@@ -93,12 +93,13 @@ func running(r *record) bool {
 	return active > 0 || err != nil
 }
 
-// Detach starts cmd with no console and outside every tree.
+// Detach starts cmd outside every tree, on a hidden console of its own. With none at all, each of
+// its children would open a window.
 func Detach(cmd *exec.Cmd) error {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.SysProcAttr.CreationFlags |= windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP
+	cmd.SysProcAttr.CreationFlags |= windows.CREATE_NO_WINDOW | windows.CREATE_NEW_PROCESS_GROUP
 	if mayBreakAway() {
 		cmd.SysProcAttr.CreationFlags |= windows.CREATE_BREAKAWAY_FROM_JOB
 	}

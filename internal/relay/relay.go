@@ -1,0 +1,60 @@
+// Package relay makes signals reach a wrapped command as if there were no wrapper: once each.
+package relay
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// Child is the wrapped command.
+type Child interface {
+	PID() int
+	Signal(syscall.Signal) error
+	// SignalGroup also signals the process group that the child leads.
+	SignalGroup(syscall.Signal) error
+}
+
+// Relay holds the signals that this process receives, until there is a child to pass them to.
+type Relay struct {
+	signals chan os.Signal
+	// witness is nil unless the child shares this process's group.
+	witness *witness
+	// interrupted means that an INT was sent to the whole group.
+	interrupted bool
+}
+
+// Catch starts catching signals. sharedGroup says whether the child will stay in this process's
+// group, where whatever is sent to the group reaches it directly.
+func Catch(sharedGroup bool) *Relay {
+	r := &Relay{signals: make(chan os.Signal, 32)}
+	if sharedGroup {
+		r.witness = newWitness()
+	}
+	for _, sig := range relayed(sharedGroup) {
+		// What is ignored, as under nohup, stays so for the child.
+		if !signal.Ignored(sig) {
+			signal.Notify(r.signals, sig)
+		}
+	}
+	return r
+}
+
+// Forward passes signals on until done is closed.
+func (r *Relay) Forward(child Child, done <-chan struct{}) {
+	for {
+		select {
+		case sig := <-r.signals:
+			r.pass(child, sig.(syscall.Signal))
+		case <-done:
+			r.interrupted = r.witness.dismiss() || r.interrupted
+			return
+		}
+	}
+}
+
+// Stop gives signals their usual effect again.
+func (r *Relay) Stop() {
+	signal.Stop(r.signals)
+	r.witness.dismiss()
+}

@@ -1,0 +1,64 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/reaper/reaper/internal/flock"
+)
+
+// Tidy implements [Store]. It removes only files that reaper makes, and only under their lock.
+func (f *Files) Tidy(context.Context) {
+	if f.checkFolders() != nil {
+		return
+	}
+	for _, folder := range []string{ownersDir, sharedDir, privateDir} {
+		f.tidyLedgerFolder(filepath.Join(f.dir, folder))
+	}
+	for _, folder := range []string{writingDir, removingDir} {
+		names, _ := fileNames(filepath.Join(f.dir, folder))
+		for _, name := range names {
+			removeIfFree(filepath.Join(f.dir, folder, name), func() bool { return true })
+		}
+	}
+}
+
+func (f *Files) tidyLedgerFolder(dir string) {
+	names, _ := fileNames(dir)
+	present := make(map[string]bool, len(names))
+	for _, name := range names {
+		present[name] = true
+	}
+	for _, name := range names {
+		if writer, ok := strings.CutSuffix(name, tempSuffix); ok && len(writer) > 1 {
+			_ = makeFolder(filepath.Join(f.dir, writingDir))
+			removeIfFree(filepath.Join(f.dir, writingDir, writer[1:]), func() bool {
+				_ = os.Remove(filepath.Join(dir, name))
+				return true
+			})
+		}
+		if id, ok := strings.CutSuffix(name, ".lock"); ok && !present[id+".json"] && filepath.Base(dir) == ownersDir {
+			removeIfFree(f.LockPath(RunID(id)), func() bool {
+				_, err := os.Lstat(f.ownerPath(RunID(id), ".json"))
+				return errors.Is(err, fs.ErrNotExist)
+			})
+		}
+	}
+}
+
+// removeIfFree takes the lock at path if it can, and removes the file if isStray then says so.
+func removeIfFree(path string, isStray func() bool) {
+	lock, err := flock.Try(path)
+	if err != nil {
+		return
+	}
+	if isStray() {
+		lock.Remove()
+	} else {
+		lock.Release()
+	}
+}

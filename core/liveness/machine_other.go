@@ -1,0 +1,10 @@
+//go:build !linux
+
+package liveness
+
+import "github.com/shirou/gopsutil/v3/host"
+
+func machineID() string {
+	id, _ := host.HostID() // Without it, the host name alone tells machines apart.
+	return id
+}

@@ -1,0 +1,148 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/reaper/reaper/core/ledger"
+)
+
+// ProcessBackend is reaped before all others, so that nothing is left that could create more.
+const ProcessBackend = "process"
+
+// stages orders the first looks within a family: process trees, then children, then parents.
+type stages struct {
+	trees *sync.WaitGroup
+	// looked counts the first looks of one run and its descendants.
+	looked map[*doomed]*sync.WaitGroup
+}
+
+// reapAll reaps each family by itself, so that a slow backend holds up no other run.
+func (p *pass) reapAll(ctx context.Context, over []*doomed) {
+	var families sync.WaitGroup
+	for _, d := range over {
+		p.firstLooks.Add(len(d.Records))
+	}
+	for _, d := range over {
+		if d.parent == nil || d.parent.skip {
+			order := stages{trees: &sync.WaitGroup{}, looked: map[*doomed]*sync.WaitGroup{}}
+			order.count(d)
+			families.Go(func() { p.reapFamily(ctx, d, order) })
+		}
+	}
+	families.Wait()
+}
+
+func (s stages) count(d *doomed) {
+	s.looked[d] = &sync.WaitGroup{}
+	s.looked[d].Add(len(d.Records))
+	for _, record := range d.Records {
+		if record.Backend == ProcessBackend {
+			s.trees.Add(1)
+		}
+	}
+	for _, child := range d.children {
+		if !child.skip {
+			s.count(child)
+		}
+	}
+}
+
+func (s stages) waitForChildren(d *doomed) {
+	for _, child := range d.children {
+		if !child.skip {
+			s.looked[child].Wait()
+			s.waitForChildren(child)
+		}
+	}
+}
+
+// reapFamily reports whether the run and all its descendants are forgotten.
+func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
+	var work sync.WaitGroup
+	gone := make([]bool, len(d.children))
+	for i, child := range d.children {
+		work.Go(func() {
+			if child.skip {
+				_, err := p.Store.Get(ctx, child.ID)
+				gone[i] = errors.Is(err, ledger.ErrNotFound)
+				return
+			}
+			gone[i] = p.reapFamily(ctx, child, order)
+		})
+	}
+	results := make([]RecordResult, len(d.Records))
+	for i, record := range d.Records {
+		work.Go(func() {
+			isTree := record.Backend == ProcessBackend
+			results[i] = p.reapRecord(ctx, d, record, turn{
+				wait: func() {
+					if !isTree {
+						order.trees.Wait()
+						order.waitForChildren(d)
+					}
+				},
+				end: sync.OnceFunc(func() {
+					if isTree {
+						order.trees.Done()
+					}
+					order.looked[d].Done()
+					p.firstLooks.Done()
+				}),
+			})
+		})
+	}
+	work.Wait()
+	return p.conclude(ctx, d, results, !slices.Contains(gone, false))
+}
+
+// conclude forgets a run if nothing is left of it, and otherwise notes which records are done.
+func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, childrenGone bool) (forgotten bool) {
+	var done []int
+	for i, result := range results {
+		if result.Outcome == ledger.Reaped || result.Outcome == ledger.Cleaned {
+			done = append(done, i)
+		}
+	}
+	var err error
+	ownerLives := d.Ended.Quiet.IsZero()
+	switch {
+	case ownerLives:
+	case len(done) == len(results) && childrenGone:
+		err = p.write(func() error { return p.Store.Forget(ctx, d.Run) })
+		forgotten = err == nil
+	case slices.ContainsFunc(done, func(i int) bool { return !d.Records[i].Done }):
+		err = p.write(func() error { return p.markDone(ctx, d.ID, done) })
+	}
+	records := d.Records
+	if len(results) == 0 {
+		records, results = []ledger.Record{{}}, []RecordResult{{Outcome: ledger.Reaped, Reason: d.Ended.Reason}}
+	}
+	for i, result := range results {
+		switch {
+		case result.Outcome != ledger.Reaped:
+		case err != nil:
+			result.Outcome, result.Detail, result.Transient = ledger.Incomplete, err.Error(), true
+		case ownerLives && !d.fresh && len(result.Resources) == 0:
+			result.Outcome, result.Detail = ledger.Kept, "it has ended, but its owner can still create"
+			result.Reason = p.Judge(ledger.Run{ID: d.ID, Host: d.Host, Owner: d.Owner}).Reason
+		}
+		p.reportRecord(d.ID, records[i], result)
+	}
+	return forgotten
+}
+
+func (p *pass) markDone(ctx context.Context, id ledger.RunID, records []int) error {
+	_, err := p.Store.Update(ctx, id, func(run *ledger.Run) error {
+		for _, i := range records {
+			run.Records[i].Done = true
+		}
+		return nil
+	})
+	if errors.Is(err, ledger.ErrNotFound) {
+		return nil
+	}
+	return err
+}

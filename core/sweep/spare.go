@@ -1,0 +1,209 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/sdk"
+)
+
+// The rules by which a resource is spared. Each returns a zero result for one that it lets go.
+
+// screen applies the rules that need no other run's names.
+func (r *remover) screen(ctx context.Context, resource sdk.Resource) ResourceResult {
+	if resource.Labels.KeepAlive() {
+		return spared(resource, ledger.KeepAlive, "it is labelled to be kept")
+	}
+	if c := r.claim; c != nil {
+		if c.hasMark(resource, ledger.Disowned) {
+			return spared(resource, ledger.LetGo, "it was released with --keep")
+		}
+		if !c.covers(resource) {
+			return spared(resource, ledger.NotCovered, "the run does not track it")
+		}
+		if why := c.namesake(resource); why != "" {
+			return spared(resource, ledger.Namesake, why)
+		}
+	}
+	return r.screenLabel(ctx, resource)
+}
+
+// screenLabel spares what is labelled as another run's, unless that run is provably over.
+func (r *remover) screenLabel(ctx context.Context, resource sdk.Resource) ResourceResult {
+	id := ledger.RunID(resource.Labels[sdk.LabelRun])
+	if id == "" || r.claim != nil && r.claim.hasLabel(resource) {
+		return ResourceResult{}
+	}
+	other, err := r.Store.Get(ctx, id)
+	if err != nil && !errors.Is(err, ledger.ErrNotFound) {
+		return failed(resource.Ref, sdk.Retry(err, 0))
+	}
+	inLedger, host := err == nil, resource.Labels[sdk.LabelHost]
+	if inLedger && other.Flaw == nil {
+		host = other.Host
+	}
+	switch {
+	case inLedger && !r.isOver(other):
+		return spared(resource, ledger.OtherRun, fmt.Sprintf("it is labelled as run %s's, which is not over", id))
+	case r.about.reason == ledger.Expired, r.claim != nil && r.claim.hasMark(resource, ledger.Inherited):
+	case host != "" && host != r.Probe.Host:
+		return spared(resource, ledger.OtherRun, fmt.Sprintf("it is labelled as run %s's, on host %s", id, host))
+	case !inLedger && r.claim != nil && !r.claim.adopts(resource) && r.ours[id] == nil:
+		return spared(resource, ledger.OtherRun, fmt.Sprintf("it is labelled as run %s's, of which this ledger knows nothing", id))
+	}
+	return ResourceResult{}
+}
+
+func (p *pass) isOver(run ledger.Run) bool {
+	if run.Flaw != nil {
+		return false
+	}
+	if d := p.ours[run.ID]; d != nil && d.Ended != nil && run.Foreign == nil {
+		return true
+	}
+	// A lapsed lease can be renewed until the run is marked.
+	standing := p.Judge(run)
+	return standing.Over && (run.Ended != nil || standing.Reason != ledger.LeaseLapsed)
+}
+
+// rival is another run's claim at the same place.
+type rival struct {
+	*claim
+	over bool
+	// releasing holds what that run is removing at this moment.
+	releasing map[sdk.Ref]bool
+}
+
+func (r *remover) findRivals(ctx context.Context, resources []sdk.Resource) ([]rival, error) {
+	query := ledger.CoverQuery{Place: r.place, Kind: resources[0].Kind, Except: r.about.run}
+	for _, resource := range resources {
+		query.Names = append(query.Names, slices.Compact([]string{resource.Name, resource.ID})...)
+	}
+	query.Names = slices.DeleteFunc(query.Names, func(name string) bool { return name == "" })
+	// In this order: a run drops a name before it withdraws its announcement.
+	removals, err := r.Store.Removals(ctx)
+	if err != nil {
+		return nil, err
+	}
+	covers, err := r.Store.Covers(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	rivals := make([]rival, len(covers))
+	for i, cover := range covers {
+		rivals[i] = rival{claim: newClaim(cover.Run, cover.Record, r.conn, cover.Entries), over: r.isOver(cover.Run), releasing: map[sdk.Ref]bool{}}
+		for _, removal := range removals {
+			if removal.Run == cover.Run.ID && !removal.Abandoned && removal.Place.SamePlace(r.place) {
+				for _, resource := range removal.Resources {
+					rivals[i].releasing[resource.Ref] = true
+				}
+			}
+		}
+	}
+	return rivals, nil
+}
+
+// screenRivals spares what a run that is not over covers, and sees to it that this run will remove it.
+func (r *remover) screenRivals(ctx context.Context, resource sdk.Resource, rivals []rival) ResourceResult {
+	var result ResourceResult
+	for _, other := range rivals {
+		if other.over || other.releasing[resource.Ref] || !other.covers(resource) {
+			continue
+		}
+		if r.claim == nil {
+			return spared(resource, ledger.Bound, fmt.Sprintf("run %s covers it", other.run.ID))
+		}
+		err := r.handOver(ctx, resource, other.claim)
+		if errors.Is(err, ledger.ErrEnded) || errors.Is(err, ledger.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return failed(resource.Ref, sdk.Retry(fmt.Errorf("cannot hand it over to run %s: %w", other.run.ID, err), 0))
+		}
+		result = spared(resource, ledger.HandedOver, fmt.Sprintf("run %s covers it too, and will remove it", other.run.ID))
+	}
+	return result
+}
+
+// handOver writes to the heir only if it would otherwise spare the resource in its turn.
+func (r *remover) handOver(ctx context.Context, resource sdk.Resource, heir *claim) error {
+	wouldSpare := heir.namesake(resource) != "" || resource.Labels[sdk.LabelRun] != "" && !heir.hasLabel(resource)
+	if !wouldSpare || heir.run.Foreign != nil || heir.run.Flaw != nil || heir.hasMark(resource, ledger.Inherited) {
+		return nil
+	}
+	entry := ledger.Entry{Kind: resource.Kind, Name: resource.Name, Mark: ledger.Inherited}
+	// An id cannot come to mean a namesake, where the heir has not listed the name itself.
+	if listed := heir.entriesFor(resource.Ref); len(listed) > 0 {
+		entry.Name = listed[0].Name
+	} else if resource.ID != "" {
+		entry.Name = resource.ID
+	}
+	if r.DryRun {
+		return nil
+	}
+	return r.Store.Add(ctx, heir.run.ID, heir.record, []ledger.Entry{entry})
+}
+
+// errDeferred means that another run of the pass may yet remove what uses a resource.
+var errDeferred = errors.New("deferred")
+
+// screenUsers spares what a survivor uses, and keeps listed what waits for a doomed user to go.
+func (r *remover) screenUsers(ctx context.Context, resource sdk.Resource) (ResourceResult, error) {
+	var blocked error
+	for _, user := range resource.UsedBy {
+		fate := r.tally.fate(r.place, user)
+		if fate == "" && r.patient {
+			return ResourceResult{}, errDeferred
+		}
+		if fate == "" {
+			var err error
+			if fate, err = r.foresee(ctx, user); err != nil {
+				return failed(resource.Ref, err), nil
+			}
+		}
+		switch fate {
+		case ledger.Spared:
+			return spared(resource, ledger.InUse, fmt.Sprintf("%s %s uses it", user.Kind, user.Name)), nil
+		case ledger.Failed:
+			blocked = sdk.Retry(fmt.Errorf("%s %s uses it, and is not removed yet", user.Kind, user.Name), 0)
+		}
+	}
+	if blocked != nil {
+		return failed(resource.Ref, blocked), nil
+	}
+	return ResourceResult{}, nil
+}
+
+// foresee tells the fate of a user that this pass has not met. One that a run which is over still
+// covers counts as failed: it has yet to go.
+func (r *remover) foresee(ctx context.Context, user sdk.Ref) (ledger.Outcome, error) {
+	found, err := r.conn.List(ctx, sdk.Filter{Kind: user.Kind, Names: []string{cmp.Or(user.ID, user.Name)}})
+	if err != nil || len(found) == 0 {
+		return ledger.AlreadyGone, err
+	}
+	if found[0].Labels.KeepAlive() {
+		return ledger.Spared, nil
+	}
+	rivals, err := r.findRivals(ctx, found[:1])
+	if err != nil {
+		return "", err
+	}
+	if owner, err := r.Store.Get(ctx, ledger.RunID(found[0].Labels[sdk.LabelRun])); err == nil {
+		rivals = append(rivals, rival{claim: newClaim(owner, ledger.Record{}, r.conn, nil), over: r.isOver(owner)})
+	}
+	fate := ledger.Spared
+	for _, other := range rivals {
+		if !other.covers(found[0]) {
+			continue
+		}
+		if !other.over {
+			return ledger.Spared, nil
+		}
+		fate = ledger.Failed
+	}
+	return fate, nil
+}

@@ -52,7 +52,7 @@ func (f *Files) answer(ctx context.Context, batch []*coverSearch) error {
 	}
 	askers := map[string][]*coverSearch{}
 	for _, search := range batch {
-		for _, name := range search.Names {
+		for _, name := range distinctNames(search.Names) {
 			askers[name] = append(askers[name], search)
 		}
 	}

@@ -14,6 +14,16 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
+// Encode returns a run's JSON form, or fails with ErrRecordSize.
+func Encode(run Run) ([]byte, error) {
+	data, err := json.Marshal(run)
+	// There must always be room left for the marks that end it.
+	if run.Ended == nil && len(data)+2048+len(run.Records)*len(`,"done":true`) > MaxRecordSize {
+		return nil, fmt.Errorf("run %s has too many endpoints and selectors: %w", run.ID, ErrRecordSize)
+	}
+	return data, err
+}
+
 // Decode reads a run from its JSON form. With an error it returns a flawed run, never a dead one.
 func Decode(id RunID, data []byte) (Run, error) {
 	var run Run

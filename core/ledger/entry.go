@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -48,6 +49,25 @@ const (
 // Replaces reports whether adding a name with this mark changes one that has the old mark.
 func (m Mark) Replaces(old Mark) bool {
 	return m != old && (old == Disowned || m == Disowned || m == Inherited || old == Tracked)
+}
+
+// Distinct keeps the last of the entries for each kind and name, in the place of the first.
+func Distinct(entries []Entry) []Entry {
+	distinct := make([]Entry, 0, len(entries))
+	places := make(map[sdk.Ref]int, len(entries))
+	for _, entry := range entries {
+		ref := sdk.Ref{Kind: entry.Kind, Name: entry.Name}
+		if i, repeated := places[ref]; repeated {
+			distinct[i] = entry
+		} else {
+			places[ref], distinct = len(distinct), append(distinct, entry)
+		}
+	}
+	return distinct
+}
+
+func distinctNames(names []string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // CheckName refuses a name that a list could not give back unchanged.

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -120,13 +119,9 @@ func (f *Files) Create(ctx context.Context, run Run) error {
 }
 
 func (f *Files) writeOwner(run Run) error {
-	data, err := json.Marshal(run)
+	data, err := Encode(run)
 	if err != nil {
 		return err
-	}
-	// There must always be room left for the marks that end it.
-	if run.Ended == nil && len(data) > MaxRecordSize-2048 {
-		return fmt.Errorf("run %s has too many endpoints and selectors: %w", run.ID, ErrRecordSize)
 	}
 	return writeFailure(replaceFile(f.ownerPath(run.ID, ".json"), run.ID, append(data, '\n')))
 }
@@ -179,11 +174,8 @@ func (f *Files) Update(ctx context.Context, id RunID, change func(*Run) error) (
 // Renew implements [Store].
 func (f *Files) Renew(ctx context.Context, id RunID) error {
 	_, err := f.Update(ctx, id, func(run *Run) error {
-		if run.Ended != nil {
-			return fmt.Errorf("run %s %w (%s)", id, ErrEnded, run.Ended.Reason)
-		}
 		run.Renewed = time.Now().UTC()
-		return nil
+		return run.CheckOpen()
 	})
 	return err
 }

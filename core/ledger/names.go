@@ -42,6 +42,7 @@ func (f *Files) Add(ctx context.Context, id RunID, record Record, entries []Entr
 	if err := CheckEntries(record, entries); err != nil {
 		return err
 	}
+	entries = Distinct(entries)
 	return f.locked(ctx, id, func() error {
 		run, err := f.getToWrite(ctx, id)
 		if err != nil {
@@ -230,7 +231,7 @@ func (f *Files) Lookup(ctx context.Context, run Run, record Record, kind sdk.Kin
 	err = f.locked(ctx, run.ID, func() error {
 		return f.indexes.edit(f.ownerPath(run.ID, marksExt), run.ID, func(marks *list) error {
 			return f.indexes.edit(listPath(f.stem(run, record), kind), run.ID, func(listed *list) error {
-				for _, name := range names {
+				for _, name := range distinctNames(names) {
 					entry := Entry{Kind: kind, Name: name}
 					if entry.Mark = markOf(record, entry, marks.has); entry.Mark == Disowned || listed.has(name) {
 						entries = append(entries, entry)

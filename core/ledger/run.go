@@ -130,10 +130,18 @@ func (r Run) Find(want Record) (Record, bool) {
 	return r.Records[i], true
 }
 
+// CheckOpen fails with ErrEnded, and the reason, if the run has ended.
+func (r Run) CheckOpen() error {
+	if r.Ended != nil {
+		return fmt.Errorf("run %s %w (%s)", r.ID, ErrEnded, r.Ended.Reason)
+	}
+	return nil
+}
+
 // Merge adds a record, or its new kinds and selectors, to a run that has not ended.
 func (r *Run) Merge(record Record) (stored Record, changed bool, err error) {
-	if r.Ended != nil {
-		return Record{}, false, fmt.Errorf("run %s %w (%s)", r.ID, ErrEnded, r.Ended.Reason)
+	if err := r.CheckOpen(); err != nil {
+		return Record{}, false, err
 	}
 	stored, found := r.Find(record)
 	if !found {

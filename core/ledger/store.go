@@ -65,7 +65,7 @@ type runStore interface {
 
 type nameStore interface {
 	// Add merges record into the run (see [Run.Merge]) and adds the entries to it (see
-	// [Mark.Replaces]). It fails with ErrEnded or ErrNotFound.
+	// [Distinct] and [Mark.Replaces]). It fails with ErrEnded or ErrNotFound.
 	Add(ctx context.Context, id RunID, record Record, entries []Entry) error
 	// Drop takes entries out of a record, whatever their marks. Absent ones are no error.
 	Drop(ctx context.Context, run Run, record Record, entries []Entry) error

@@ -59,9 +59,6 @@ func (s *Sweeper) Disown(ctx context.Context, id ledger.RunID, conn *dispatch.Co
 
 // Owned lists the sandboxes that a run would remove if it ended alone now.
 func (s *Sweeper) Owned(ctx context.Context, run ledger.Run, record ledger.Record, conn *dispatch.Conn) ([]sdk.Resource, error) {
-	if err := checkIdentity(conn, record); err != nil {
-		return nil, err
-	}
 	entries, err := s.Store.Entries(ctx, run, record)
 	if err != nil {
 		return nil, err
@@ -112,4 +109,28 @@ func checkSurvived(ctx context.Context, conn *dispatch.Conn, contested map[sdk.R
 		}
 	}
 	return nil
+}
+
+// RemoveUnrecorded removes named resources for a caller that keeps no ledger, and gets no receipts.
+func (s *Sweeper) RemoveUnrecorded(ctx context.Context, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
+	found, err := conn.List(ctx, sdk.Filter{Kind: kind, Names: names})
+	if err != nil {
+		return nil, err
+	}
+	var results []ResourceResult
+	for _, ref := range absentOf(kind, names, found) {
+		results = append(results, ResourceResult{Ref: ref, Outcome: ledger.AlreadyGone})
+	}
+	for _, resource := range found {
+		result := ResourceResult{Ref: resource.Ref, Outcome: ledger.Removed}
+		if resource.Labels.KeepAlive() {
+			result = spared(resource, ledger.KeepAlive, "it is labelled to be kept")
+		} else if err := conn.Remove(ctx, resource.Ref); sdk.Classify(err).Class == sdk.Gone {
+			result.Outcome = ledger.AlreadyGone
+		} else if err != nil {
+			result = failed(resource.Ref, err)
+		}
+		results = append(results, result)
+	}
+	return results, resourceFailures(results)
 }

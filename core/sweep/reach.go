@@ -94,3 +94,8 @@ func checkIdentity(conn *dispatch.Conn, record ledger.Record) error {
 	return fmt.Errorf("%s is not what it was: its identity is %q, and the run recorded %q; restore the engine or the key, or give the run up with `reaper end --force`",
 		conn.Endpoint, conn.Identity, record.Identity)
 }
+
+// Connect opens the place that a record names, by the rules of a sweep with no -b.
+func (s *Sweeper) Connect(ctx context.Context, pool *dispatch.Pool, run ledger.Run, record ledger.Record) (*dispatch.Conn, error) {
+	return (&pass{Sweeper: s, pool: pool}).connect(ctx, run, record)
+}

@@ -98,7 +98,10 @@ func (s *Sweeper) End(ctx context.Context, id ledger.RunID, options Options) (Re
 
 // Close ends a run for its owner. Unless it is clean, a create may still be in flight.
 func (s *Sweeper) Close(ctx context.Context, id ledger.RunID, clean bool, options Options) (Report, error) {
-	run, err := s.Store.Update(ctx, id, func(run *ledger.Run) error {
+	// Whatever becomes of ctx, the mark lets the watchdog or a sweep finish the work.
+	marking, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.Catalog.CallTimeout)
+	defer cancel()
+	run, err := s.Store.Update(marking, id, func(run *ledger.Run) error {
 		now := time.Now().UTC()
 		if run.Ended == nil {
 			run.Ended = &ledger.Ending{At: now, Reason: ledger.Closed}

@@ -1,0 +1,85 @@
+// Package core removes what a process leaves running, however that process ends. It is all that a
+// program needs to import to embed reaper:
+//
+//	engine, err := core.Open(ctx, core.Options{})
+//	defer engine.Close(ctx)
+//	run, err := engine.Begin(ctx, core.BeginOptions{})
+//	db := core.Selection{Backend: "docker", Names: []string{"db"}}
+//	err = run.Track(ctx, db) // Then create it.
+//	_, err = run.Release(ctx, db)
+//
+// What is still tracked goes when the run is closed. If the process dies first, a watchdog removes
+// it; if that dies too, the next sweep does. The package installs no signal handler, and never ends
+// its host's process.
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/reaper/reaper/core/internal/dispatch"
+	"github.com/reaper/reaper/core/internal/lease"
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/core/sweep"
+	"github.com/reaper/reaper/sdk"
+)
+
+// The types of results, under the names that their own packages explain.
+type (
+	// RunID names a run.
+	RunID = ledger.RunID
+	// Report says what became of each record.
+	Report = sweep.Report
+	// ResourceResult says what became of one resource.
+	ResourceResult = sweep.ResourceResult
+	// Reconciliation says what became of each resource in a scope.
+	Reconciliation = sweep.Reconciliation
+	// RunStatus describes a run as it stands.
+	RunStatus = sweep.RunStatus
+	// Receipt records what became of a resource or a record.
+	Receipt = ledger.Receipt
+	// ReceiptQuery selects receipts.
+	ReceiptQuery = ledger.ReceiptQuery
+)
+
+var (
+	// ErrInvalid marks a wrong call, which no retry can mend.
+	ErrInvalid = errors.New("invalid call")
+	// ErrOff means that the mode is ModeOff, so nothing was done.
+	ErrOff = errors.New("reaper is off (see --mode, REAPER_MODE and RIGHTSIZE_REAPER), so nothing was done")
+	// ErrEnded means that a run is over.
+	ErrEnded = ledger.ErrEnded
+	// ErrPastDue means that a run is over because its deadline has passed. It wraps ErrEnded.
+	ErrPastDue = fmt.Errorf("%w: its deadline has passed", ErrEnded)
+	// ErrNotFound means that the ledger has no such run.
+	ErrNotFound = ledger.ErrNotFound
+	// ErrGone means that what was tracked was being removed at that moment, as another run ended.
+	ErrGone = sdk.ErrGone
+	// ErrNoPlugin means that nothing serves a backend.
+	ErrNoPlugin = dispatch.ErrNoPlugin
+	// ErrTooMany means that there was more to remove than MaxRemove, so nothing was.
+	ErrTooMany = sweep.ErrTooMany
+	// ErrUnmatched means that no listed resource is bound, so nothing was removed.
+	ErrUnmatched = sweep.ErrUnmatched
+	// ErrDeadlineNotKept means that a provider clamped or ignored a deadline.
+	ErrDeadlineNotKept = lease.ErrNotKept
+)
+
+type invalidCall struct{ error }
+
+func (invalidCall) Is(target error) bool { return target == ErrInvalid }
+func (e invalidCall) Unwrap() error      { return e.error }
+
+func invalid(format string, args ...any) error { return invalidCall{fmt.Errorf(format, args...)} }
+
+// Target is a backend and where to reach it, as NAME[:TARGET]: "docker", "docker:ssh://build" or
+// "remote-api:e2b". A bare name means the ambient endpoint, such as DOCKER_HOST.
+type Target string
+
+func (t Target) parse() (dispatch.Target, error) {
+	target, err := dispatch.ParseTarget(string(t))
+	if err != nil {
+		return target, invalidCall{err}
+	}
+	return target, nil
+}

@@ -1,0 +1,121 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/reaper/reaper/core/internal/dispatch"
+	"github.com/reaper/reaper/core/internal/lease"
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/sdk"
+)
+
+// Created is a new resource, as its backend reports it.
+type Created struct {
+	sdk.Resource
+	// Warning wraps ErrDeadlineNotKept if the provider will delete the resource at another time
+	// than was asked, or never. The resource exists, and is the run's, all the same.
+	Warning error
+}
+
+// Create makes a resource that the run covers from before it exists. Where the provider enforces
+// lifetimes, it is told to delete the resource at the request's deadline, the run's, or the end of
+// its lease, whichever is first. A keep-alive resource is made, and is not the run's.
+func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequest) (Created, error) {
+	request.Kind = cmp.Or(request.Kind, sdk.Sandbox)
+	conn, err := r.engine.open(ctx, backend, request.Kind)
+	if err != nil {
+		return Created{}, err
+	}
+	if !request.Deadline.IsZero() && !conn.Capabilities.SetDeadline {
+		return Created{}, fmt.Errorf("backend %s cannot delete at a deadline; give the run one instead: %w", conn.Name, errors.ErrUnsupported)
+	}
+	if request.Labels.KeepAlive() {
+		return r.create(ctx, conn, request)
+	}
+	request = r.stamp(conn, request)
+	if r.engine.isOff() {
+		return r.create(ctx, conn, request)
+	}
+	// Before the record, so that a Close which this create outruns is not taken for clean.
+	settle := r.unsettle()
+	record := conn.Record(r.engine.sweeper.Probe.Host)
+	if err := r.coverAhead(ctx, conn, record, request); err != nil {
+		settle()
+		return Created{}, err
+	}
+	created, err := r.create(ctx, conn, request)
+	if err != nil {
+		return Created{}, err
+	}
+	defer settle()
+	if err := r.add(ctx, record, []ledger.Entry{{Kind: request.Kind, Name: created.Name}}); err != nil {
+		// The run may have been reaped before the resource landed.
+		removeErr := conn.Remove(context.WithoutCancel(ctx), created.Ref)
+		if sdk.Classify(removeErr).Class == sdk.Gone {
+			removeErr = nil
+		}
+		return Created{}, errors.Join(err, removeErr)
+	}
+	return created, nil
+}
+
+func (r *Run) stamp(conn *dispatch.Conn, request sdk.CreateRequest) sdk.CreateRequest {
+	hard := lease.Earliest(request.Deadline, r.stored.Deadline)
+	if conn.Capabilities.Labels {
+		labels := sdk.Labels{}
+		maps.Copy(labels, request.Labels)
+		maps.Copy(labels, r.Labels())
+		if request.Labels = labels; !hard.IsZero() {
+			labels[sdk.LabelDeadline] = deadlineLabel(hard)
+		}
+	} else if request.Name == "" {
+		request.Name = "reaper-" + randomHex()
+	}
+	if conn.Capabilities.SetDeadline {
+		if request.Deadline = hard; r.stored.Lease > 0 {
+			request.Deadline = lease.Earliest(hard, time.Now().Add(r.stored.Lease))
+		}
+	}
+	return request
+}
+
+// coverAhead lists the name only where no label can cover the resource: if the create then fails
+// because the name is taken, the list would cover someone else's.
+func (r *Run) coverAhead(ctx context.Context, conn *dispatch.Conn, record ledger.Record, request sdk.CreateRequest) error {
+	if request.Name != "" {
+		if err := ledger.CheckName(request.Name); err != nil {
+			return invalidCall{err}
+		}
+	}
+	if conn.Capabilities.Labels {
+		return r.add(ctx, record, nil)
+	}
+	taken, err := conn.List(ctx, sdk.Filter{Kind: request.Kind, Names: []string{request.Name}})
+	if err != nil {
+		return err
+	}
+	if len(taken) > 0 {
+		return fmt.Errorf("%s %q exists already", request.Kind, request.Name)
+	}
+	return r.add(ctx, record, []ledger.Entry{{Kind: request.Kind, Name: request.Name}})
+}
+
+func (r *Run) create(ctx context.Context, conn *dispatch.Conn, request sdk.CreateRequest) (Created, error) {
+	resource, err := conn.Create(ctx, request)
+	if err != nil {
+		return Created{}, fmt.Errorf("cannot create a %s on %s: %w", request.Kind, conn.Name, err)
+	}
+	created := Created{Resource: resource}
+	created.Kind, created.Name = request.Kind, cmp.Or(resource.Name, resource.ID, request.Name)
+	if !request.Deadline.IsZero() {
+		if created.Warning = lease.CheckKept(conn, created.Name, request.Deadline, resource.Deadline); created.Warning != nil {
+			r.engine.options.Logger.Warn(created.Warning.Error())
+		}
+	}
+	return created, nil
+}

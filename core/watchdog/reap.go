@@ -1,0 +1,57 @@
+package watchdog
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/core/sweep"
+)
+
+const (
+	firstRetry   = 250 * time.Millisecond
+	longestRetry = 2 * time.Second
+)
+
+// reap goes over some runs until they have settled, and what fails has failed for long enough.
+func (w *watch) reap(ctx context.Context, runs []ledger.Run) {
+	var giveUp time.Time
+	for pause := firstRetry; len(runs) > 0; pause = min(2*pause, longestRetry) {
+		report, err := w.Reap(ctx, runs, sweep.Options{})
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(patience)
+		}
+		settling := slices.ContainsFunc(report.Runs, func(r sweep.RecordResult) bool { return r.Reason == ledger.Settling })
+		mayPass := err != nil || slices.ContainsFunc(report.Runs, func(r sweep.RecordResult) bool { return r.Transient })
+		if !settling && (!mayPass || time.Now().After(giveUp)) {
+			w.log(report, err)
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		runs = w.reread(ctx, runs)
+	}
+}
+
+func (w *watch) reread(ctx context.Context, runs []ledger.Run) (left []ledger.Run) {
+	for _, run := range runs {
+		if now, err := w.Store.Get(ctx, run.ID); err == nil {
+			left = append(left, now)
+		} else if !errors.Is(err, ledger.ErrNotFound) {
+			left = append(left, run)
+		}
+	}
+	return left
+}
+
+// log leaves successes to the receipts.
+func (w *watch) log(report sweep.Report, err error) {
+	if err := errors.Join(err, report.Err()); err != nil {
+		w.Logger.Error("left for the next sweep", "error", err)
+	}
+}

@@ -1,0 +1,44 @@
+// Command reaper removes what a dead process left running. It holds flags and printing; every
+// decision is package core's.
+package main
+
+import (
+	"os"
+
+	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
+)
+
+// openLedger opens what --ledger names.
+var openLedger ledger.Opener
+
+func main() {
+	core.Init(core.Options{OpenLedger: openLedger})
+	os.Exit(execute(os.Args[1:]))
+}
+
+func root() command {
+	return command{
+		name:    "reaper",
+		summary: "Remove what a dead process left running: containers, microVMs, hosted sandboxes and process trees.",
+		examples: []string{
+			"reaper run -- npm test                     # no process outlives it",
+			"reaper run -b docker -- docker compose up  # nor any container, even after kill -9",
+			"reaper sweep --dry-run                     # what have dead runs left?",
+		},
+		children: []command{
+			beginCommand(),
+			trackCommand(),
+			releaseCommand(),
+			endCommand(),
+			sweepCommand(),
+			reconcileCommand(),
+			lsCommand(),
+			logCommand(),
+			pluginCommand(),
+			doctorCommand(),
+			versionCommand(),
+			completionCommand(),
+		},
+	}
+}

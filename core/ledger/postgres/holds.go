@@ -53,7 +53,9 @@ func (s *store) hold(ctx context.Context, removal *ledger.Removal) (*hold, error
 	return &hold{token: token, release: sync.OnceFunc(func() {
 		close(released)
 		renewing.Wait()
-		briefly(func(ctx context.Context) error { return s.exec(ctx, 0, `DELETE FROM reaper_holds WHERE token = $1`, token) })
+		briefly(func(ctx context.Context) error {
+			return s.exec(ctx, 0, `DELETE FROM reaper_holds WHERE token = $1`, token)
+		})
 	})}, nil
 }
 

@@ -51,11 +51,11 @@ func (s *store) Add(ctx context.Context, id ledger.RunID, record ledger.Record, 
 		if err != nil || len(entries) == 0 {
 			return err
 		}
-		return insert(ctx, tx, id, stored, entries)
+		return s.insert(ctx, tx, id, stored, entries)
 	})
 }
 
-func insert(ctx context.Context, tx pgx.Tx, id ledger.RunID, record ledger.Record, entries []ledger.Entry) error {
+func (s *store) insert(ctx context.Context, tx pgx.Tx, id ledger.RunID, record ledger.Record, entries []ledger.Entry) error {
 	kinds, names, marks := columnsOf(ledger.Distinct(entries))
 	var added int
 	err := tx.QueryRow(ctx, `
@@ -65,7 +65,7 @@ func insert(ctx context.Context, tx pgx.Tx, id ledger.RunID, record ledger.Recor
 			ON CONFLICT (run, record, kind, name) DO UPDATE SET mark = excluded.mark WHERE excluded.mark || ' ' || old.mark = ANY($6))
 		UPDATE reaper_runs SET added = added + cardinality($4) WHERE id = $1 RETURNING added`,
 		id, record.Index, kinds, names, marks, replacements).Scan(&added)
-	if err != nil || added <= ledger.MaxListNames {
+	if err != nil || added <= s.maxListNames {
 		return err
 	}
 	var longest int
@@ -73,7 +73,7 @@ func insert(ctx context.Context, tx pgx.Tx, id ledger.RunID, record ledger.Recor
 		UPDATE reaper_runs SET added = (
 			SELECT max(names) FROM (SELECT count(*) AS names FROM reaper_names WHERE run = $1 GROUP BY record, kind) AS lists)
 		WHERE id = $1 RETURNING added`, id).Scan(&longest)
-	if err == nil && longest > ledger.MaxListNames {
+	if err == nil && longest > s.maxListNames {
 		err = fmt.Errorf("run %s: %w", id, ledger.ErrListSize)
 	}
 	return err

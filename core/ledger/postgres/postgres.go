@@ -39,10 +39,11 @@ var transaction = pgx.TxOptions{BeginQuery: `BEGIN ISOLATION LEVEL READ COMMITTE
 type store struct {
 	pool *pgxpool.Pool
 	// address names the database in errors.
-	address     string
-	claimPeriod time.Duration
-	local       localFiles
-	now         func() time.Time
+	address      string
+	claimPeriod  time.Duration
+	local        localFiles
+	now          func() time.Time
+	maxListNames int
 
 	// ledgerID is set once the schema is known to be current.
 	ledgerID atomic.Pointer[string]
@@ -68,7 +69,7 @@ func Open(ctx context.Context, url, cacheDir string) (ledger.Store, error) {
 	server := config.ConnConfig
 	return &store{
 		pool: pool, address: net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))) + "/" + server.Database,
-		claimPeriod: claimPeriod, local: localFiles(cacheDir), now: time.Now,
+		claimPeriod: claimPeriod, local: localFiles(cacheDir), now: time.Now, maxListNames: ledger.MaxListNames,
 	}, nil
 }
 

@@ -1,0 +1,98 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/core/ledger/internal/contract"
+	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/rig/pgrig"
+)
+
+// claimable returns those of the runs that are free, and leaves them so.
+func claimable(t *testing.T, s *store, ids ...ledger.RunID) []ledger.RunID {
+	t.Helper()
+	claimed, release, err := s.Claim(t.Context(), ids)
+	rig.Check(t, err)
+	release()
+	return claimed
+}
+
+func isAbandoned(t *testing.T, s *store) bool {
+	t.Helper()
+	removals, err := s.Removals(t.Context())
+	if rig.Check(t, err); len(removals) != 1 {
+		t.Fatalf("announced: %+v", removals)
+	}
+	return removals[0].Abandoned
+}
+
+func TestEachRunGoesToOneSweeper(t *testing.T) {
+	t.Parallel()
+	url := pgrig.Shared(t).Ledger(t)
+	sweepers := []*store{open(t, url), open(t, url), open(t, url), open(t, url)}
+	var ids []ledger.RunID
+	for i := range 40 {
+		ids = append(ids, ledger.RunID(fmt.Sprintf("r%02d", i)))
+		lease(t, sweepers[i%len(sweepers)], ids[i], "host-a", 0)
+	}
+	shares := make([][]ledger.RunID, len(sweepers))
+	var claiming errgroup.Group
+	for i, sweeper := range sweepers {
+		claiming.Go(func() (err error) {
+			shares[i], _, err = sweeper.Claim(t.Context(), append(slices.Clone(ids[5*i:25+5*i]), "forgotten"))
+			return err
+		})
+	}
+	rig.Check(t, claiming.Wait())
+	contract.Want(t, "claimed", slices.Sorted(slices.Values(slices.Concat(shares...))), ids...)
+
+	for _, sweeper := range sweepers {
+		rig.Check(t, sweeper.Close())
+	}
+	contract.Want(t, "free after Close", slices.Sorted(slices.Values(claimable(t, open(t, url), ids...))), ids...)
+}
+
+func TestHoldsLastWhileRenewedAndThenLapse(t *testing.T) {
+	t.Parallel()
+	const period = 2 * time.Second
+	server := pgrig.Shared(t)
+	url := server.Ledger(t)
+	l := newLink(t, server, url)
+	slow, other := open(t, l.url+"&claim_period="+period.String()), open(t, url)
+	lease(t, other, "r1", "host-a", 0)
+	claimed, _, err := slow.Claim(t.Context(), []ledger.RunID{"r1"})
+	rig.Check(t, err)
+	contract.Want(t, "claimed", claimed, "r1")
+	withdraw, err := slow.Announce(t.Context(), ledger.Removal{Run: "r1"})
+	rig.Check(t, err)
+	defer withdraw()
+
+	began := time.Now()
+	rig.Eventually(t, "the teardown has lasted three periods", func() bool {
+		other.Tidy(t.Context())
+		if len(claimable(t, other, "r1")) > 0 || isAbandoned(t, other) {
+			t.Fatalf("a hold lapsed after %s, while its holder lived", time.Since(began))
+		}
+		return time.Since(began) > 3*period
+	})
+
+	l.setCut(true)
+	rig.Eventually(t, "both holds lapse", func() bool { return len(claimable(t, other, "r1")) == 1 && isAbandoned(t, other) })
+	other.Tidy(t.Context())
+	announced := func() int {
+		removals, err := other.Removals(t.Context())
+		rig.Check(t, err)
+		return len(removals)
+	}
+	if announced() != 0 {
+		t.Error("Tidy left an abandoned announcement")
+	}
+	l.setCut(false)
+	rig.Eventually(t, "a remover that was only cut off announces again", func() bool { return announced() == 1 })
+}

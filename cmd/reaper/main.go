@@ -6,14 +6,11 @@ import (
 	"os"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/core/ledger/postgres"
 )
 
-// openLedger opens what --ledger names.
-var openLedger ledger.Opener
-
 func main() {
-	core.Init(core.Options{OpenLedger: openLedger})
+	core.Init(core.Options{OpenLedger: postgres.Open})
 	os.Exit(execute(os.Args[1:]))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger/postgres"
 )
 
 // session is one call of the command: the flags that all commands share, and the engine they make.
@@ -39,7 +40,7 @@ func newSession() *session {
 
 // open returns the engine, which is closed when the command's action returns.
 func (s *session) open(ctx context.Context) (engine *core.Engine, err error) {
-	s.options.Logger, s.options.OpenLedger = s.logger(), openLedger
+	s.options.Logger, s.options.OpenLedger = s.logger(), postgres.Open
 	if s.options.Program, err = os.Executable(); err != nil {
 		return nil, fmt.Errorf("cannot find reaper's own executable: %w", err)
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/reaper/reaper/internal/rig/pgrig"
 )
 
-func untrusted(t *testing.T, s *store, id ledger.RunID) (flags []bool) {
+func untrusted(t *testing.T, s *store) (flags []bool) {
 	t.Helper()
-	for _, record := range contract.Get(t, s, id).Records {
+	for _, record := range contract.Get(t, s, "r1").Records {
 		flags = append(flags, record.Untrusted)
 	}
 	return flags
@@ -30,17 +30,17 @@ func TestOnlyThisMachinesOwnRecordsAreTrusted(t *testing.T) {
 	rig.Check(t, here.Create(t.Context(), run))
 	rig.Check(t, here.Add(t.Context(), "r1", contract.Docker("e2"), nil))
 	rig.Check(t, there.Add(t.Context(), "r1", contract.Docker("e3"), nil))
-	contract.Want(t, "untrusted here", untrusted(t, here, "r1"), false, false, true)
-	contract.Want(t, "untrusted there", untrusted(t, there, "r1"), true, true, false)
+	contract.Want(t, "untrusted here", untrusted(t, here), false, false, true)
+	contract.Want(t, "untrusted there", untrusted(t, there), true, true, false)
 
 	theirs := contract.Get(t, here, "r1").Records[2]
 	rig.Check(t, here.Add(t.Context(), "r1", theirs, contract.Sandboxes(ledger.Inherited, "web")))
-	contract.Want(t, "untrusted after a hand-over", untrusted(t, here, "r1"), false, false, true)
+	contract.Want(t, "untrusted after a hand-over", untrusted(t, here), false, false, true)
 
 	if runtime.GOOS != "windows" {
 		dir := there.local.runDir(*there.ledgerID.Load(), "r1")
 		rig.Check(t, os.Chmod(dir, 0o777))
-		contract.Want(t, "untrusted where anyone may vouch", untrusted(t, there, "r1"), true, true, true)
+		contract.Want(t, "untrusted where anyone may vouch", untrusted(t, there), true, true, true)
 	}
 
 	_, err := there.Update(t.Context(), "r1", func(run *ledger.Run) error {
@@ -48,7 +48,7 @@ func TestOnlyThisMachinesOwnRecordsAreTrusted(t *testing.T) {
 		return nil
 	})
 	rig.Check(t, err)
-	contract.Want(t, "untrusted once changed", untrusted(t, here, "r1"), true, true, true)
+	contract.Want(t, "untrusted once changed", untrusted(t, here), true, true, true)
 }
 
 func TestLocalFilesGoWithTheirRun(t *testing.T) {

@@ -54,3 +54,19 @@ func reachesTheUser(pair string) bool {
 	prefixes := []string{"REAPER_", "RIGHTSIZE_", "DOCKER_", "TESTCONTAINERS_", "COMPOSE_", "MSB_", "E2B_", "DAYTONA_", "XDG_", "PG"}
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(pair, prefix) })
 }
+
+// RunPinned is for TestMain: it runs the tests with that environment, so that they can be parallel.
+func RunPinned(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "rig")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	env := Env(dir)
+	os.Clearenv()
+	for _, pair := range env {
+		name, value, _ := strings.Cut(pair, "=")
+		_ = os.Setenv(name, value) // Windows has nameless variables that cannot be set.
+	}
+	return m.Run()
+}

@@ -136,7 +136,7 @@ func (e *Engine) startSweep() {
 	}
 	go func() {
 		defer close(e.swept)
-		report, err := quiet.Sweep(ctx, sweep.Options{})
+		report, err := quiet.Sweep(ctx, sweep.Options{LeaveOwn: true})
 		quiet.Logger.Debug("the start-up sweep has ended", "error", errors.Join(err, report.Err()))
 	}()
 }

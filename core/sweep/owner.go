@@ -16,7 +16,7 @@ import (
 
 // Release removes named resources, and then forgets them.
 func (s *Sweeper) Release(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
-	found, err := conn.List(ctx, sdk.Filter{Kind: kind, Names: names})
+	found, err := listAll(ctx, conn, []sdk.Filter{{Kind: kind, Names: names}})
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func checkSurvived(ctx context.Context, conn *dispatch.Conn, contested map[sdk.R
 
 // RemoveUnrecorded removes named resources for a caller that keeps no ledger, and gets no receipts.
 func (s *Sweeper) RemoveUnrecorded(ctx context.Context, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
-	found, err := conn.List(ctx, sdk.Filter{Kind: kind, Names: names})
+	found, err := listAll(ctx, conn, []sdk.Filter{{Kind: kind, Names: names}})
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -42,6 +43,8 @@ type Options struct {
 	Force bool
 	// NoWait keeps a record as settling where the pass would wait for it.
 	NoWait bool
+	// LeaveOwn makes a sweep pass over this process's runs, which it closes itself.
+	LeaveOwn bool
 }
 
 // Sweep judges every run, and reaps those that are over.
@@ -50,6 +53,9 @@ func (s *Sweeper) Sweep(ctx context.Context, options Options) (Report, error) {
 		runs, err := s.Store.Runs(ctx, ledger.Query{DueOn: s.Probe.Host})
 		if err != nil {
 			return Report{}, 0, err
+		}
+		if options.LeaveOwn {
+			runs = slices.DeleteFunc(runs, func(run ledger.Run) bool { return run.Owner != nil && s.Probe.IsSelf(*run.Owner) })
 		}
 		p := s.newPass(options)
 		defer p.pool.Close()

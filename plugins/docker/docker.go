@@ -27,6 +27,7 @@ const (
 
 type backend struct {
 	api      *client.Client
+	http     *http.Client
 	endpoint endpoint.Endpoint
 	dial     endpoint.Dialer
 	podman   atomic.Bool
@@ -70,13 +71,10 @@ func connect(at endpoint.Endpoint) (_ *backend, err error) {
 		return nil, err
 	}
 	host, prefix := at.HTTPHost()
-	transport := b.dial.Transport()
-	// With TLS left to the dialer, this keeps the copy that the client makes from gaining a TLS configuration.
-	transport.Protocols = new(http.Protocols)
-	transport.Protocols.SetHTTP1(true)
+	b.http = &http.Client{Transport: b.dial.Transport(), CheckRedirect: client.CheckRedirect}
 	b.api, err = client.New(
 		client.WithHost("tcp://"+host+prefix),
-		client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}),
+		client.WithHTTPClient(b.http),
 		client.WithHTTPResponseHook(func(resp *http.Response) {
 			if resp.Header.Get("Libpod-Api-Version") != "" {
 				b.podman.Store(true)
@@ -141,7 +139,10 @@ func (b *backend) localTime(t time.Time) time.Time {
 	return t.Add(-b.ahead)
 }
 
-func (b *backend) Close() error { return b.api.Close() }
+func (b *backend) Close() error {
+	b.http.CloseIdleConnections()
+	return b.api.Close()
+}
 
 func (b *backend) List(ctx context.Context, filter sdk.Filter) (found []sdk.Resource, err error) {
 	switch filter.Kind {

@@ -30,12 +30,13 @@ func (*backend) Classify(err error) sdk.Verdict { return sdk.Classify(err) }
 // the fix.
 func (b *backend) explain(err error) error {
 	_, cut := errors.AsType[*net.OpError](err)
+	_, unanswered := errors.AsType[*url.Error](err)
 	switch {
-	case err == nil || sdk.Classify(err).Class != sdk.Permanent:
+	case err == nil || errors.Is(err, context.Canceled) || sdk.Classify(err).Class != sdk.Permanent:
 		return err
 	case errors.Is(err, context.DeadlineExceeded):
 		return sdk.Retry(fmt.Errorf("the Docker engine at %s did not answer in time: %w", b.endpoint, context.DeadlineExceeded), downWait)
-	case client.IsErrConnectionFailed(err):
+	case unanswered || client.IsErrConnectionFailed(err):
 		return b.unreachable(err)
 	case cut || errors.Is(err, io.ErrUnexpectedEOF) || errdefs.IsInternal(err) || errdefs.IsUnavailable(err):
 		return sdk.Retry(err, downWait)
@@ -58,7 +59,7 @@ func (b *backend) unreachable(err error) error {
 		return sdk.Retry(failed(strings.TrimSpace(message), "check that ssh logs in with no prompt, and that `docker info` works there"), downWait)
 	case untrusted || notTLS || strings.Contains(message, "remote error: tls"):
 		return failed(cause, "check DOCKER_TLS_VERIFY and the files in DOCKER_CERT_PATH")
-	case strings.HasPrefix(message, "permission denied"):
+	case errors.Is(cause, os.ErrPermission) || strings.HasPrefix(message, "permission denied"):
 		return failed(os.ErrPermission, "join the group that owns the socket, or set DOCKER_HOST to a rootless engine")
 	case strings.HasPrefix(message, "Cannot connect"):
 		cause = errors.New("nothing answers")

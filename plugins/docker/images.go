@@ -8,7 +8,6 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
-	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
 
@@ -51,7 +50,7 @@ func (b *backend) listImages(ctx context.Context, filter sdk.Filter) ([]sdk.Reso
 			found[i].Labels = stamp.Without(found[i].Labels)
 		}
 	}
-	return b.withUsers(ctx, filter.Select(found), func(c container.Summary, ref sdk.Ref) bool { return c.ImageID == ref.ID })
+	return b.withUsers(ctx, filter.Select(found), func(c containerSummary, ref sdk.Ref) bool { return c.ImageID == ref.ID })
 }
 
 // tags returns an image's names, or its id if it has none.

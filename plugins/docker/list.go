@@ -9,8 +9,6 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/hashicorp/go-hclog"
-	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
 	"github.com/reaper/reaper/plugins/docker/internal/stamp"
@@ -30,12 +28,12 @@ func narrow(filter sdk.Filter) client.Filters {
 }
 
 func (b *backend) listContainers(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
-	list, err := b.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: narrow(filter)})
+	list, err := b.containers(ctx, narrow(filter))
 	if err != nil {
 		return nil, err
 	}
-	all, imageOf := make([]sdk.Resource, len(list.Items)), make(map[string]string, len(list.Items))
-	for i, c := range list.Items {
+	all, imageOf := make([]sdk.Resource, len(list)), make(map[string]string, len(list))
+	for i, c := range list {
 		all[i] = sdk.Resource{Ref: containerRef(c), State: state(c.State), Labels: c.Labels, Created: b.localTime(time.Unix(c.Created, 0))}
 		imageOf[c.ID] = c.ImageID
 	}
@@ -48,7 +46,7 @@ func (b *backend) listContainers(ctx context.Context, filter sdk.Filter) ([]sdk.
 	return filter.Select(found), nil
 }
 
-func containerRef(c container.Summary) sdk.Ref {
+func containerRef(c containerSummary) sdk.Ref {
 	for _, name := range c.Names {
 		// The other names are links, such as /web/db.
 		if name = strings.TrimPrefix(name, "/"); !strings.Contains(name, "/") {
@@ -58,8 +56,8 @@ func containerRef(c container.Summary) sdk.Ref {
 	return sdk.Ref{Kind: sdk.Sandbox, Name: c.ID, ID: c.ID}
 }
 
-func state(s container.ContainerState) sdk.State {
-	if s == container.StateCreated || s == container.StateExited {
+func state(s string) sdk.State {
+	if s == "created" || s == "exited" {
 		return sdk.Stopped
 	}
 	return sdk.State(s)
@@ -102,27 +100,24 @@ func (b *backend) labelsOfImage(ctx context.Context, id string) (labels sdk.Labe
 }
 
 func (b *backend) listNetworks(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
-	list, err := b.api.NetworkList(ctx, client.NetworkListOptions{Filters: narrow(filter)})
+	list, err := b.networks(ctx, narrow(filter))
 	if err != nil {
 		return nil, err
 	}
-	all := make([]sdk.Resource, len(list.Items))
-	for i, n := range list.Items {
+	all := make([]sdk.Resource, len(list))
+	for i, n := range list {
 		all[i] = sdk.Resource{Ref: sdk.Ref{Kind: sdk.Network, Name: n.Name, ID: n.ID}, Labels: n.Labels, Created: b.localTime(n.Created)}
 	}
 	return b.withUsers(ctx, filter.Select(all), usesNetwork)
 }
 
-func usesNetwork(c container.Summary, network sdk.Ref) bool {
-	if c.NetworkSettings == nil {
-		return false
-	}
+func usesNetwork(c containerSummary, network sdk.Ref) bool {
 	for name, settings := range c.NetworkSettings.Networks {
-		if name == network.Name || settings != nil && settings.NetworkID == network.ID {
+		if name == network.Name || settings.NetworkID == network.ID {
 			return true
 		}
 		// A container that has never started knows its network only as it was typed.
-		if name != "" && (settings == nil || settings.NetworkID == "") && strings.HasPrefix(network.ID, name) {
+		if name != "" && settings.NetworkID == "" && strings.HasPrefix(network.ID, name) {
 			return true
 		}
 	}
@@ -147,21 +142,21 @@ func (b *backend) listVolumes(ctx context.Context, filter sdk.Filter) ([]sdk.Res
 	return b.withUsers(ctx, found, usesVolume)
 }
 
-func usesVolume(c container.Summary, volume sdk.Ref) bool {
-	return slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Type == mount.TypeVolume && m.Name == volume.Name })
+func usesVolume(c containerSummary, volume sdk.Ref) bool {
+	return slices.Contains(c.Mounts, mountSummary{Type: "volume", Name: volume.Name})
 }
 
 // withUsers fills in UsedBy from the containers, since the engine itself counts only running ones.
-func (b *backend) withUsers(ctx context.Context, found []sdk.Resource, uses func(container.Summary, sdk.Ref) bool) ([]sdk.Resource, error) {
+func (b *backend) withUsers(ctx context.Context, found []sdk.Resource, uses func(containerSummary, sdk.Ref) bool) ([]sdk.Resource, error) {
 	if len(found) == 0 {
 		return nil, nil
 	}
-	list, err := b.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	list, err := b.containers(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	for i := range found {
-		for _, c := range list.Items {
+		for _, c := range list {
 			if uses(c, found[i].Ref) {
 				found[i].UsedBy = append(found[i].UsedBy, containerRef(c))
 			}

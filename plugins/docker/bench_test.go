@@ -1,0 +1,140 @@
+package docker_test
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/sdk"
+)
+
+// sideBySide runs two measurements by turns, so that a busy machine slows both, and returns their medians.
+func sideBySide(b *testing.B, direct, ours func() time.Duration) (directMedian, ourMedian time.Duration) {
+	var first, second []time.Duration
+	for b.Loop() {
+		first, second = append(first, direct()), append(second, ours())
+	}
+	slices.Sort(first)
+	slices.Sort(second)
+	b.ReportMetric(0, "ns/op")
+	return first[len(first)/2], second[len(second)/2]
+}
+
+// BenchmarkReap compares opening the engine, listing every kind and removing 20 running containers
+// with deleting them in parallel by ids that are already known.
+func BenchmarkReap(b *testing.B) {
+	engine, run := dockerrig.Shared(b), newRun()
+	timed := func(reap func(group *errgroup.Group, ids []string)) func() time.Duration {
+		return func() time.Duration {
+			var ids []string
+			for range 20 {
+				ids = append(ids, engine.Run(b, dockerrig.Name("bench"), run))
+			}
+			var group errgroup.Group
+			start := time.Now()
+			reap(&group, ids)
+			rig.Check(b, group.Wait())
+			took := time.Since(start)
+			if left := engine.Containers(b, sdk.LabelRun+"="+run[sdk.LabelRun]); len(left) > 0 {
+				b.Fatalf("%d containers are left", len(left))
+			}
+			return took
+		}
+	}
+	floor, ours := sideBySide(b, timed(func(group *errgroup.Group, ids []string) {
+		for _, id := range ids {
+			group.Go(func() error {
+				_, err := engine.Client.ContainerRemove(b.Context(), id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+				return err
+			})
+		}
+	}), timed(func(group *errgroup.Group, _ []string) {
+		f := open(b, engine, engine.Host)
+		for _, kind := range f.description.Kinds {
+			for _, r := range f.list(b, sdk.Filter{Kind: kind, Labels: run}) {
+				group.Go(func() error { return f.backend.RemoveByName(b.Context(), r.Ref) })
+			}
+		}
+	}))
+	b.ReportMetric(floor.Seconds(), "floor-s")
+	b.ReportMetric(float64(ours)/float64(floor), "x-floor")
+}
+
+func BenchmarkOpen(b *testing.B) {
+	engine := dockerrig.Shared(b)
+	for b.Loop() {
+		open(b, engine, engine.Host)
+	}
+}
+
+// compare times the same work through a client of the engine's and one of a capture endpoint's.
+func compare(b *testing.B, work func(api *client.Client)) (direct, captured time.Duration) {
+	engine := dockerrig.Shared(b)
+	through, err := client.New(client.WithHost(open(b, engine, engine.Host).capture(b).Env["DOCKER_HOST"]))
+	rig.Check(b, err)
+	defer through.Close()
+	timed := func(api *client.Client) func() time.Duration {
+		return func() time.Duration {
+			start := time.Now()
+			work(api)
+			return time.Since(start)
+		}
+	}
+	return sideBySide(b, timed(engine.Client), timed(through))
+}
+
+func BenchmarkCaptureRequest(b *testing.B) {
+	id := dockerrig.Shared(b).Run(b, dockerrig.Name("bench"), nil)
+	direct, captured := compare(b, func(api *client.Client) {
+		_, err := api.ContainerInspect(b.Context(), id, client.ContainerInspectOptions{})
+		rig.Check(b, err)
+	})
+	b.ReportMetric((captured-direct).Seconds()*1e3, "added-ms")
+}
+
+// BenchmarkCaptureStream moves 1 GB. The heap is that of the client and the endpoint together.
+func BenchmarkCaptureStream(b *testing.B) {
+	const size = 1 << 30
+	engine := dockerrig.Shared(b)
+	f, id := open(b, engine, engine.Host), engine.Run(b, dockerrig.Name("bench"), nil)
+	if code, err := f.exec(b.Context(), id, io.Discard, io.Discard, fmt.Sprint("truncate -s ", size, " /tmp/big")); code != 0 || err != nil {
+		b.Fatal(code, err)
+	}
+	stream := func(start func(api *client.Client) (io.Reader, io.Closer)) func(*testing.B) {
+		return func(b *testing.B) {
+			direct, captured := compare(b, func(api *client.Client) {
+				r, closer := start(api)
+				defer closer.Close()
+				// A buffer the size of the docker CLI's, which io.Discard would swap for a smaller one.
+				if n, err := io.Copy(writerFunc(func() {}), struct{ io.Reader }{r}); err != nil || n < size {
+					b.Fatal(n, err)
+				}
+			})
+			var memory runtime.MemStats
+			runtime.ReadMemStats(&memory)
+			b.ReportMetric(size/direct.Seconds()/1e6, "direct-MB/s")
+			b.ReportMetric(100*float64(direct)/float64(captured), "%-of-direct")
+			b.ReportMetric(float64(memory.HeapSys)/1e6, "peak-heap-MB")
+		}
+	}
+	b.Run("exec", stream(func(api *client.Client) (io.Reader, io.Closer) {
+		exec, err := api.ExecCreate(b.Context(), id, client.ExecCreateOptions{Cmd: []string{"cat", "/tmp/big"}, AttachStdout: true})
+		rig.Check(b, err)
+		attached, err := api.ExecAttach(b.Context(), exec.ID, client.ExecAttachOptions{})
+		rig.Check(b, err)
+		return attached.Reader, attached.Conn
+	}))
+	b.Run("archive", stream(func(api *client.Client) (io.Reader, io.Closer) {
+		copied, err := api.CopyFromContainer(b.Context(), id, client.CopyFromContainerOptions{SourcePath: "/tmp/big"})
+		rig.Check(b, err)
+		return copied.Content, copied.Content
+	}))
+}

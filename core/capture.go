@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reaper/reaper/core/internal/dispatch"
+	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -18,10 +20,7 @@ func (r *Run) Capture(ctx context.Context, backend Target, kinds ...sdk.Kind) er
 	if r.engine.isOff() {
 		return nil
 	}
-	conn, err := r.engine.open(ctx, backend, "")
-	if err == nil {
-		err = r.add(ctx, conn.Record(r.engine.sweeper.Probe.Host), nil)
-	}
+	conn, err := r.enlist(ctx, backend)
 	if err != nil {
 		return err
 	}
@@ -47,6 +46,23 @@ func (r *Run) Capture(ctx context.Context, backend Target, kinds ...sdk.Kind) er
 		return errors.Join(err, stop(ctx))
 	}
 	return nil
+}
+
+// AddBackend is [BeginOptions.Backends] for a run that has begun.
+func (r *Run) AddBackend(ctx context.Context, backend Target) error {
+	if r.engine.isOff() {
+		return nil
+	}
+	_, err := r.enlist(ctx, backend)
+	return err
+}
+
+func (r *Run) enlist(ctx context.Context, backend Target, entries ...ledger.Entry) (*dispatch.Conn, error) {
+	conn, err := r.engine.open(ctx, backend, "")
+	if err != nil {
+		return nil, err
+	}
+	return conn, r.add(ctx, conn.Record(r.engine.sweeper.Probe.Host), entries)
 }
 
 func (r *Run) publish(backend Target, env map[string]string) error {

@@ -24,6 +24,7 @@ func root() command {
 			"reaper sweep --dry-run                     # what have dead runs left?",
 		},
 		children: []command{
+			runCommand(),
 			beginCommand(),
 			trackCommand(),
 			releaseCommand(),

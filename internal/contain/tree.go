@@ -81,7 +81,8 @@ type Tree struct {
 	// provenEmpty is set before exited is closed.
 	provenEmpty bool
 
-	ending sync.Mutex
+	ending   sync.Mutex
+	cutShort bool
 }
 
 // Start records a tree, and then starts its first process. After an error nothing is left of it.
@@ -142,6 +143,8 @@ func (t *Tree) End(ctx context.Context) error {
 	r := *t.record
 	if saved, err := readRecord(r.path); err == nil && saved.ID == r.ID {
 		r.Warned, r.Empty = saved.Warned, saved.Empty
+	} else if r.path != "" {
+		t.cutShort = true // Another remover has been here.
 	}
 	var rootSeen time.Time
 	select {
@@ -149,6 +152,7 @@ func (t *Tree) End(ctx context.Context) error {
 		r.Empty, rootSeen = r.Empty || t.provenEmpty, t.exitedAt
 	default:
 	}
+	t.cutShort = t.cutShort || !r.Warned.IsZero() || !r.Empty && running(&r)
 	if !r.Empty {
 		if err := end(ctx, &r, rootSeen); err != nil {
 			return err
@@ -157,6 +161,13 @@ func (t *Tree) End(ctx context.Context) error {
 	}
 	_ = t.held.Close()
 	return nil
+}
+
+// WasCutShort reports, after End, whether any process had to be ended, by End or by another remover.
+func (t *Tree) WasCutShort() bool {
+	t.ending.Lock()
+	defer t.ending.Unlock()
+	return t.cutShort
 }
 
 func (t *Tree) watch(cmd *exec.Cmd) {

@@ -2,6 +2,7 @@
 package proc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -63,6 +64,18 @@ func (id Identity) Check() error {
 		return fmt.Errorf("%w: its pid has been reused", ErrGone)
 	}
 	return err
+}
+
+// AwaitGone returns nil once the process has provably ended.
+func (id Identity) AwaitGone(ctx context.Context) error {
+	for !errors.Is(id.Check(), ErrGone) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return nil
 }
 
 // Started returns when the process started, by the wall clock as it is set now.

@@ -22,6 +22,7 @@ type Relay struct {
 	witness *witness
 	// interrupted means that an INT was sent to the whole group.
 	interrupted bool
+	caught      bool
 }
 
 // Catch starts catching signals. sharedGroup says whether the child will stay in this process's
@@ -37,6 +38,8 @@ func Catch(sharedGroup bool) *Relay {
 			signal.Notify(r.signals, sig)
 		}
 	}
+	// Go would die of writing to a closed output, and the child is the one to learn of that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return r
 }
 
@@ -45,6 +48,7 @@ func (r *Relay) Forward(child Child, done <-chan struct{}) {
 	for {
 		select {
 		case sig := <-r.signals:
+			r.caught = true
 			r.pass(child, sig.(syscall.Signal))
 		case <-done:
 			r.interrupted = r.witness.dismiss() || r.interrupted
@@ -52,6 +56,9 @@ func (r *Relay) Forward(child Child, done <-chan struct{}) {
 		}
 	}
 }
+
+// Caught reports, after Forward, whether there was any signal.
+func (r *Relay) Caught() bool { return r.caught || r.interrupted || len(r.signals) > 0 }
 
 // Stop gives signals their usual effect again.
 func (r *Relay) Stop() {

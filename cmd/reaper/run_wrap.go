@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/internal/contain"
+	"github.com/reaper/reaper/internal/proc"
+	"github.com/reaper/reaper/internal/relay"
+)
+
+const (
+	statusTimedOut   = 124
+	statusOwnFailure = 125
+)
+
+var errOwnerDied = errors.New("the owner has died")
+
+// wrap stands between the caller and the command. Until the command starts, and once it is gone, a
+// signal ends reaper itself, and the watchdog does the rest.
+func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
+	if os.Getpid() == 1 {
+		status, err := relay.ActAsInit()
+		if err != nil {
+			return err
+		}
+		return exitError{status: contain.ExitCode(status)}
+	}
+	if _, err := exec.LookPath(args[0]); err != nil && !errors.Is(err, exec.ErrDot) {
+		return startFailure(args[0], err)
+	}
+	life, stop, err := r.lifetime(ctx)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	run, err := r.enter(life, s)
+	if err != nil {
+		return exitFor(errors.Join(context.Cause(life), err), nil)
+	}
+	foreground := relay.OnTerminal()
+	signals := relay.Catch(foreground)
+	cmd, err := r.start(life, run, args, foreground)
+	if err != nil {
+		signals.Stop()
+		return startFailure(args[0], err)
+	}
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		err = cmd.Wait()
+	}()
+	signals.Forward(cmd, gone)
+	signals.Stop()
+
+	closeRun := run.Close
+	if signals.Caught() {
+		closeRun = run.Abort
+	}
+	_, closeErr := closeRun(ctx)
+	closeErr = errors.Join(closeErr, s.close())
+	if exit, failed := errors.AsType[*core.ExitError](err); failed && exit.Signal == syscall.SIGINT && closeErr == nil {
+		signals.DieIfInterrupted()
+	}
+	return exitFor(err, closeErr)
+}
+
+// lifetime is done at the deadline, or when the process named by --owner-pid dies.
+func (r runRequest) lifetime(ctx context.Context) (_ context.Context, stop func(), err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop = func() { cancel(nil) }
+	if r.ownerPID > 0 {
+		owner, err := proc.Identify(r.ownerPID)
+		if err != nil {
+			stop()
+			return nil, nil, fmt.Errorf("process %d cannot own a run: %w", r.ownerPID, err)
+		}
+		go func() {
+			if owner.AwaitGone(ctx) == nil {
+				cancel(errOwnerDied)
+			}
+		}()
+	}
+	if r.Deadline.IsZero() {
+		return ctx, stop, nil
+	}
+	timed, release := context.WithDeadlineCause(ctx, r.Deadline, core.ErrPastDue)
+	return timed, func() { release(); cancel(nil) }, nil
+}
+
+// enter begins or joins the run, and puts its backends to work.
+func (r runRequest) enter(ctx context.Context, s *session) (run *core.Run, err error) {
+	engine, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.join != nil {
+		run, err = engine.Join(ctx, *r.join)
+	} else {
+		run, err = engine.Begin(ctx, r.BeginOptions)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, backend := range r.Backends {
+		if r.noCapture {
+			err = run.AddBackend(ctx, backend)
+		} else if err = run.Capture(ctx, backend, r.kinds...); errors.Is(err, errors.ErrUnsupported) {
+			s.options.Logger.Info("this backend cannot capture, so only labels and `reaper track` count", "backend", backend)
+			err = nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return run, nil
+}
+
+func (r runRequest) start(ctx context.Context, run *core.Run, args []string, foreground bool) (*core.Cmd, error) {
+	cmd := run.Command(ctx, args[0], args[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // The user's own PATH names this folder.
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Foreground = os.Stdin, os.Stdout, os.Stderr, foreground
+	cmd.Grace, cmd.IdleTimeout, cmd.DonePattern, cmd.DoneTimeout = r.grace, r.idleTimeout, r.donePattern, r.doneTimeout
+	err := cmd.Start()
+	// As shells do with a script that has no #! line.
+	if errors.Is(err, syscall.ENOEXEC) && isText(cmd.Path) {
+		return r.start(ctx, run, append([]string{"/bin/sh", "--", cmd.Path}, args[1:]...), foreground)
+	}
+	return cmd, err
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head, err := io.ReadAll(io.LimitReader(file, 256))
+	return err == nil && bytes.IndexByte(head, 0) < 0
+}
+
+func startFailure(name string, err error) error {
+	status := contain.StartFailureCode(err)
+	if status == 0 {
+		return exitFor(err, nil)
+	}
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err) // The wrappers only repeat the name.
+	}
+	return exitError{status, fmt.Errorf("cannot run %q: %w", name, err)}
+}
+
+// exitFor turns how the command and the cleanup ended into a status, and what there is to say.
+func exitFor(err, closeErr error) error {
+	exit, failed := errors.AsType[*core.ExitError](err)
+	switch {
+	case errors.Is(err, core.ErrPastDue):
+		return exitError{statusTimedOut, errors.Join(errors.New("the deadline has passed"), closeErr)}
+	case errors.Is(err, core.ErrIdle):
+		return exitError{statusTimedOut, errors.Join(err, closeErr)}
+	case failed && errors.Is(err, core.ErrEnded):
+		return exitError{exit.Code, errors.Join(err, closeErr)}
+	case failed:
+		return exitError{exit.Code, closeErr}
+	case errors.Is(err, errOwnerDied), errors.Is(err, syscall.EPIPE):
+		return closeErr
+	}
+	return errors.Join(err, closeErr)
+}

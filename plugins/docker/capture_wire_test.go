@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"os"
 	"path/filepath"
 	"strings"
@@ -133,16 +132,7 @@ func TestNoCreateFollowsAFailedAttachUnseen(t *testing.T) {
 // slowCreates returns the engine behind a gate, at which each create announces itself and waits.
 func slowCreates(t *testing.T, engine *dockerrig.Engine) (host string, arrived, release chan struct{}) {
 	arrived, release = make(chan struct{}, 1), make(chan struct{})
-	forward := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
-		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return engine.Client.Dialer()(ctx)
-		}},
-	}
-	socket := filepath.Join(rig.TempDir(t), "gate.sock")
-	listener, err := net.Listen("unix", socket)
-	rig.Check(t, err)
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return gate(t, engine, func(r *http.Request) {
 		if r.Method == http.MethodPost {
 			arrived <- struct{}{}
 			select {
@@ -150,11 +140,7 @@ func slowCreates(t *testing.T, engine *dockerrig.Engine) (host string, arrived, 
 			case <-t.Context().Done():
 			}
 		}
-		forward.ServeHTTP(w, r)
-	})}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return "unix://" + socket, arrived, release
+	}), arrived, release
 }
 
 func TestK3StopWaitsForACreateWhoseClientHasDied(t *testing.T) {

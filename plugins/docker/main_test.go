@@ -3,8 +3,13 @@ package docker_test
 import (
 	"context"
 	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +83,27 @@ func (f fixture) wantClass(t testing.TB, err error, want sdk.Class) {
 	if got := f.backend.Classify(err).Class; err == nil || got != want {
 		t.Errorf("got %v (%s), want a %s error", err, got, want)
 	}
+}
+
+// gate returns an address for the engine at which each request first passes through check.
+func gate(t testing.TB, engine *dockerrig.Engine, check func(*http.Request)) string {
+	forward := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
+		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return engine.Client.Dialer()(ctx)
+		}},
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+	socket := filepath.Join(rig.TempDir(t), "gate.sock")
+	listener, err := net.Listen("unix", socket)
+	rig.Check(t, err)
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		check(r)
+		forward.ServeHTTP(w, r)
+	})}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { _ = server.Close() })
+	return "unix://" + socket
 }
 
 func newRun() sdk.Labels { return sdk.Labels{sdk.LabelRun: dockerrig.Name("run")} }

@@ -54,13 +54,16 @@ func (w *World) Find(text string) []Resident {
 	return slices.DeleteFunc(w.Processes(), func(r Resident) bool { return !strings.Contains(r.Command, text) })
 }
 
-// Kill sends SIGKILL, if the pid is still the world's.
-func (r Resident) Kill() {
+// Kill sends SIGKILL.
+func (r Resident) Kill() { r.Signal(os.Kill) }
+
+// Signal sends a signal, if the pid is still the world's.
+func (r Resident) Signal(signal os.Signal) {
 	// The handle comes first, so that a pid which is reused after the check gets no signal.
 	if process, err := os.FindProcess(r.PID); err == nil {
 		defer process.Release() //nolint:errcheck // Nothing can be done about it.
 		if r.world.houses(r.PID) {
-			_ = process.Kill() // It may have ended.
+			_ = process.Signal(signal) // It may have ended.
 		}
 	}
 }

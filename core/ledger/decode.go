@@ -116,7 +116,7 @@ func decodeRecord(data []byte) (Foreign, Record, error) {
 	if backend == "" {
 		return Foreign{}, Record{}, errors.New("it names no backend")
 	}
-	return Foreign{PID: int(pid), Started: started}, Record{Backend: backend, Program: file.MsbPath}, nil
+	return Foreign{PID: int(pid), Started: started.UTC()}, Record{Backend: backend, Program: file.MsbPath}, nil
 }
 
 // BackendName returns the one spelling of a backend's name.
@@ -128,13 +128,18 @@ func BackendName(name string) string {
 	return name
 }
 
-var leapSecond = regexp.MustCompile(`(T\d\d:\d\d):60`)
+var (
+	leapSecond = regexp.MustCompile(`(T\d\d:\d\d):60`)
+	bareOffset = regexp.MustCompile(`([+-]\d\d)(\d\d)$`)
+)
 
 // parseTime also takes what RFC 3339 allows and Go does not: lower case, a space, a leap second.
+// And it takes the offset of `date +%z`, which has no colon.
 func parseTime(s string) (time.Time, error) {
 	if t, err := time.Parse(time.RFC3339, s); err == nil {
 		return t, nil
 	}
 	s = strings.Replace(strings.ToUpper(strings.TrimSpace(s)), " ", "T", 1)
+	s = bareOffset.ReplaceAllString(s, "$1:$2")
 	return time.Parse(time.RFC3339, leapSecond.ReplaceAllString(s, "$1:59"))
 }

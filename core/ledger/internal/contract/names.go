@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -106,6 +107,7 @@ func addRacesEnd(t *testing.T, a, b ledger.Store) {
 				return err
 			}
 			added = append(added, entries...)
+			time.Sleep(time.Millisecond) // File locks are not fair.
 		}
 	})
 	rig.Eventually(t, "names are being added", func() bool { return len(Entries(t, b, "r1")) > 2 })

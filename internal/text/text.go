@@ -28,12 +28,19 @@ const (
 // and does not validate: see Valid.
 func NewReader(r io.Reader) (utf8Text io.Reader, converted bool) {
 	buffered := bufio.NewReaderSize(r, sniffSize)
-	head, _ := buffered.Peek(sniffSize) // A read error comes again at the next read.
+	head, err := buffered.Peek(sniffSize)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return failedReader{err}, false // The next read might look like a clean end.
+	}
 	if wide := sniff(head); wide != nil {
 		return wide.NewDecoder().Reader(buffered), true
 	}
 	return buffered, false
 }
+
+type failedReader struct{ err error }
+
+func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 // Decode returns data as UTF-8 with no byte order marks, or ErrUndecodable.
 func Decode(data []byte) (string, error) {

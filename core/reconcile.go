@@ -83,7 +83,7 @@ func matchAny(names []string) func(sdk.Resource) bool {
 
 // BoundInText serves [ReconcileOptions.Bound] from text in any format. It returns the listed names
 // and ids that stand anywhere in it as a whole word, in any letter case. Text that is not UTF-8 or
-// UTF-16, or is over 64 MiB, is an error.
+// UTF-16, or is over 64 MiB, is an error. An id of 64 hex digits is also known by its first 12.
 func BoundInText(text io.Reader, listed []sdk.Resource) ([]string, error) {
 	names := make([]string, 0, 2*len(listed))
 	for _, resource := range listed {

@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/reaper/reaper/core"
@@ -12,11 +14,15 @@ import (
 )
 
 // boundSources are where --bound and --bound-cmd read from. One that fails fails them all.
-type boundSources struct{ files, commands []string }
+type boundSources struct {
+	files, commands []string
+	// drained holds the streams that have been read, and would now look like an empty list.
+	drained sync.Map
+}
 
-func (b boundSources) read(ctx context.Context, listed []sdk.Resource) (bound []string, err error) {
+func (b *boundSources) read(ctx context.Context, listed []sdk.Resource) (bound []string, err error) {
 	for _, path := range b.files {
-		names, err := boundInFile(ctx, path, listed)
+		names, err := unlessCancelled(ctx, func() ([]string, error) { return b.readFile(path, listed) })
 		if err != nil {
 			return nil, fmt.Errorf("--bound %s: %w", path, err)
 		}
@@ -32,27 +38,43 @@ func (b boundSources) read(ctx context.Context, listed []sdk.Resource) (bound []
 	return bound, nil
 }
 
-func boundInFile(ctx context.Context, path string, listed []sdk.Resource) ([]string, error) {
-	if path == "-" {
-		return boundIn(ctx, os.Stdin, listed)
+func (b *boundSources) readFile(path string, listed []sdk.Resource) (names []string, err error) {
+	if _, again := b.drained.Load(path); again {
+		return nil, errors.New("it can be read only once; name a regular file, or use --bound-cmd")
 	}
-	file, err := os.Open(path)
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	before, err := file.Stat()
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	return boundIn(ctx, file, listed)
+	if path == "-" || !before.Mode().IsRegular() {
+		b.drained.Store(path, true)
+	}
+	if names, err = core.BoundInText(file, listed); err != nil || !before.Mode().IsRegular() {
+		return names, err
+	}
+	after, err := file.Stat()
+	if err == nil && (after.Size() != before.Size() || !after.ModTime().Equal(before.ModTime())) {
+		err = errors.New("it changed while it was read; write a new file, and rename it into place")
+	}
+	return names, err
 }
 
-// boundIn gives up with ctx, though a read from a pipe or a terminal cannot be interrupted.
-func boundIn(ctx context.Context, file *os.File, listed []sdk.Resource) (names []string, err error) {
+// unlessCancelled gives up with ctx, though a read from a pipe or a terminal cannot be interrupted.
+func unlessCancelled(ctx context.Context, read func() ([]string, error)) ([]string, error) {
 	type answer struct {
 		names []string
 		err   error
 	}
 	answers := make(chan answer, 1)
 	go func() {
-		names, err := core.BoundInText(file, listed)
+		names, err := read()
 		answers <- answer{names, err}
 	}()
 	select {
@@ -81,7 +103,7 @@ func boundInOutput(ctx context.Context, line string, listed []sdk.Resource) ([]s
 	if err != nil {
 		return nil, err
 	}
-	names, err := boundIn(ctx, output, listed)
+	names, err := unlessCancelled(ctx, func() ([]string, error) { return core.BoundInText(output, listed) })
 	if err != nil {
 		cancel()
 	}

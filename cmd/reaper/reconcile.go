@@ -70,7 +70,7 @@ func scopeFlags(flags *pflag.FlagSet) func() (core.ReconcileOptions, error) {
 		case bound == options.Expired:
 			return options, usageError("give --bound or --bound-cmd, or else --expired")
 		case bound:
-			options.Bound = boundSources{files: *files, commands: *commands}.read
+			options.Bound = (&boundSources{files: *files, commands: *commands}).read
 		}
 		if options.Kind, options.Grace = *kind, grace; grace == 0 {
 			options.Grace = core.NoGrace

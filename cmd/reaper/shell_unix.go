@@ -7,7 +7,11 @@ import (
 	"os/exec"
 )
 
-// shellCommand turns on pipefail where the shell has it, so that a pipeline hides no failure.
+// shellCommand turns on pipefail, so that a pipeline hides no failure. Where sh lacks it, bash serves.
 func shellCommand(ctx context.Context, line string) *exec.Cmd {
-	return exec.CommandContext(ctx, "/bin/sh", "-c", "(set -o pipefail) 2>/dev/null && set -o pipefail\n"+line)
+	const script = `
+if (set -o pipefail) 2>/dev/null; then exec /bin/sh -o pipefail -c "$1"; fi
+if command -v bash >/dev/null; then exec bash --posix -o pipefail -c "$1"; fi
+exec /bin/sh -c "$1"`
+	return exec.CommandContext(ctx, "/bin/sh", "-c", script, "sh", line)
 }

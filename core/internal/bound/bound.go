@@ -5,13 +5,11 @@ package bound
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
-	"iter"
-	"maps"
+	"io/fs"
 	"slices"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/reaper/reaper/internal/text"
@@ -27,33 +25,38 @@ const (
 // ErrSize names the limit.
 var ErrSize = errors.New("a bound list is at most 64 MiB")
 
-// Find returns, in lower case, those of the names that stand in the text as a whole word.
+// Find returns those of the names that stand in the text as a whole word, in any letter case.
 func Find(r io.Reader, names []string) ([]string, error) {
-	decoded, _ := text.NewReader(r)
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > maxSize {
+			return nil, ErrSize
+		}
+	}
+	limited := &io.LimitedReader{R: r, N: maxSize + 1}
+	decoded, wide := text.NewReader(limited)
 	chunks := bufio.NewScanner(decoded)
 	chunks.Buffer(make([]byte, chunkSize), chunkSize)
 	chunks.Split(splitChunk)
 	f := newFinder(names)
-	var tail string
-	for size := 0; chunks.Scan(); {
-		if size += len(chunks.Bytes()); size > maxSize {
-			return nil, ErrSize
-		}
-		if !text.Valid(chunks.Text()) {
-			return nil, text.ErrUndecodable
-		}
+	for tail := ""; chunks.Scan() && limited.N > 0; {
 		window := tail + chunks.Text()
-		f.scan(window)
-		// Twice, for JSON that is kept in a JSON string.
-		for plain, depth := window, 0; depth < 2 && strings.ContainsAny(plain, escapeStarts); depth++ {
-			plain = unescape(plain)
-			f.scan(plain)
+		if !text.Valid(window) {
+			return nil, cmp.Or(chunks.Err(), text.ErrUndecodable)
+		}
+		for reading := range readings(window, wide) {
+			f.scan(reading)
 		}
 		if tail = window; len(window) > 2*overlap {
 			tail = window[cutAfterSeparator([]byte(window[:len(window)-overlap])):]
 		}
 	}
-	return slices.Sorted(maps.Keys(f.found)), chunks.Err()
+	if limited.N == 0 {
+		return nil, ErrSize
+	}
+	if err := chunks.Err(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !f.isFound(name) }), nil
 }
 
 func splitChunk(data []byte, atEOF bool) (advance int, chunk []byte, err error) {
@@ -79,105 +82,4 @@ func cutAfterSeparator(data []byte) int {
 		cut--
 	}
 	return cut
-}
-
-// class divides text into words. Scripts without spaces put an id straight beside their letters.
-type class int
-
-const (
-	separator class = iota
-	ascii
-	otherLetter
-)
-
-func classOf(r rune) class {
-	switch {
-	case 'a' <= r && r <= 'z', 'A' <= r && r <= 'Z', '0' <= r && r <= '9':
-		return ascii
-	case r >= utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)):
-		return otherLetter
-	}
-	return separator
-}
-
-// words yields each word with its offset.
-func words(s string) iter.Seq2[int, string] {
-	return func(yield func(int, string) bool) {
-		start, current := 0, separator
-		for i, r := range s {
-			if next := classOf(r); next != current {
-				if current != separator && !yield(start, s[start:i]) {
-					return
-				}
-				start, current = i, next
-			}
-		}
-		if current != separator {
-			yield(start, s[start:])
-		}
-	}
-}
-
-// finder knows each name by its rarest word, so that a scan costs the same for any number of names.
-type finder struct {
-	byWord   map[string][]candidate
-	wordless []string
-	found    map[string]bool
-}
-
-type candidate struct {
-	name   string
-	offset int
-}
-
-func newFinder(names []string) *finder {
-	lower := map[string]bool{}
-	for _, name := range names {
-		lower[strings.ToLower(name)] = true
-	}
-	delete(lower, "")
-	uses := map[string]int{}
-	for name := range lower {
-		for _, word := range words(name) {
-			uses[word]++
-		}
-	}
-	f := &finder{byWord: map[string][]candidate{}, found: map[string]bool{}}
-	for name := range lower {
-		rarest, at := "", 0
-		for offset, word := range words(name) {
-			if rarest == "" || uses[word] < uses[rarest] {
-				rarest, at = word, offset
-			}
-		}
-		if rarest == "" {
-			f.wordless = append(f.wordless, name)
-		} else {
-			f.byWord[rarest] = append(f.byWord[rarest], candidate{name, at})
-		}
-	}
-	return f
-}
-
-func (f *finder) scan(s string) {
-	s = strings.ToLower(s)
-	for _, name := range f.wordless {
-		if strings.Contains(s, name) {
-			f.found[name] = true
-		}
-	}
-	for at, word := range words(s) {
-		for _, c := range f.byWord[word] {
-			start := at - c.offset
-			if start >= 0 && strings.HasPrefix(s[start:], c.name) && isBoundary(s, start) && isBoundary(s, start+len(c.name)) {
-				f.found[c.name] = true
-			}
-		}
-	}
-}
-
-func isBoundary(s string, at int) bool {
-	before, _ := utf8.DecodeLastRuneInString(s[:at])
-	after, _ := utf8.DecodeRuneInString(s[at:])
-	return classOf(before) == separator || classOf(before) != classOf(after)
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/reaper/reaper/core/ledger"
@@ -36,50 +37,79 @@ func (t *Teardowns) count(confirmed bool) {
 
 // Summarize counts receipts that are in the order of [Engine.Receipts].
 func Summarize(receipts []Receipt) (summary Summary) {
-	type record struct {
-		run               RunID
-		backend, endpoint string
+	// A receipt for what was absent or forgotten has only the name that its run had listed.
+	ids := map[listing]string{}
+	for _, r := range receipts {
+		if r.ID != "" {
+			ids[listingOf(r, r.Name)], ids[listingOf(r, r.ID)] = r.ID, r.ID
+		}
 	}
-	type resource struct {
-		record
-		kind sdk.Kind
-		name string
-	}
-	resources := map[resource]Receipt{}
-	stuck := map[record]bool{}
-	for _, receipt := range receipts {
-		at := record{receipt.Run, receipt.Backend, receipt.Endpoint}
-		if receipt.Name == "" {
-			stuck[at] = receipt.Outcome != ledger.Reaped
+	last := map[listing]Receipt{}
+	// involved holds the runs that failed on a resource, or gave it up.
+	involved := map[listing][]RunID{}
+	records := map[runRecord]ledger.Outcome{}
+	unconfirmedRuns := map[RunID]bool{}
+	for _, r := range receipts {
+		unconfirmedRuns[r.Run] = false
+		key := listingOf(r, r.Name)
+		if r.Name == "" {
+			// Racing removers can leave a failure after the other's success.
+			if records[key.runRecord] != ledger.Reaped {
+				records[key.runRecord] = r.Outcome
+			}
 			continue
 		}
-		// Racing removers can leave a failure after the other's success.
-		key := resource{at, receipt.Kind, receipt.Name}
-		if last := resources[key]; !isConfirmed(last) || last.ID != receipt.ID && receipt.ID != "" {
-			resources[key] = receipt
+		if id := cmp.Or(r.ID, ids[key]); id != "" {
+			key.run, key.name = "", id // It is one resource, whichever run or reconcile meets it.
+		}
+		if !isConfirmed(last[key]) || isGivenUp(r) {
+			last[key] = r
+		}
+		if r.Outcome == ledger.Failed || isGivenUp(r) {
+			involved[key] = append(involved[key], r.Run)
 		}
 	}
-	runs := map[RunID]bool{}
-	for at, isStuck := range stuck {
-		runs[at.run] = runs[at.run] || isStuck
-	}
-	for key, receipt := range resources {
-		givenUp := receipt.Reason == ledger.Forced || receipt.Reason == ledger.Unparseable
-		unconfirmed := !isConfirmed(receipt) && (receipt.Outcome != ledger.Spared || givenUp)
-		if receipt.Outcome == ledger.Spared && !givenUp {
+	for key, r := range last {
+		if r.Outcome == ledger.Spared && !isGivenUp(r) {
 			summary.Spared++
-		} else {
-			summary.Resources.count(!unconfirmed)
+			continue
 		}
-		runs[key.run] = runs[key.run] || unconfirmed
+		// A record is reaped once nothing of it is listed, though the provider may have done the deleting.
+		confirmed := isConfirmed(r) || r.Outcome == ledger.Failed && records[listingOf(r, "").runRecord] == ledger.Reaped
+		summary.Resources.count(confirmed)
+		for _, run := range involved[key] {
+			unconfirmedRuns[run] = unconfirmedRuns[run] || !confirmed
+		}
 	}
-	delete(runs, "") // Reconcile's removals belong to no run.
-	for _, unconfirmed := range runs {
+	for record, outcome := range records {
+		unconfirmedRuns[record.run] = unconfirmedRuns[record.run] || outcome != ledger.Reaped
+	}
+	delete(unconfirmedRuns, "") // Reconcile's removals belong to no run.
+	for _, unconfirmed := range unconfirmedRuns {
 		summary.Runs.count(!unconfirmed)
 	}
 	return summary
 }
 
-func isConfirmed(receipt Receipt) bool {
-	return receipt.Outcome == ledger.Removed || receipt.Outcome == ledger.AlreadyGone
+type runRecord struct {
+	run               RunID
+	backend, endpoint string
+}
+
+type listing struct {
+	runRecord
+	kind sdk.Kind
+	name string
+}
+
+func listingOf(r Receipt, name string) listing {
+	return listing{runRecord{r.Run, r.Backend, r.Endpoint}, r.Kind, name}
+}
+
+func isConfirmed(r Receipt) bool {
+	return r.Outcome == ledger.Removed || r.Outcome == ledger.AlreadyGone
+}
+
+func isGivenUp(r Receipt) bool {
+	return r.Outcome == ledger.Spared && (r.Reason == ledger.Forced || r.Reason == ledger.Unparseable)
 }

@@ -25,6 +25,8 @@ type reaping struct {
 	// results holds the latest on each resource, in the order met.
 	results []ResourceResult
 	places  map[sdk.Ref]int
+	// recovered means that something failed at one look, and was gone by a later one.
+	recovered bool
 }
 
 func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, first turn) RecordResult {
@@ -44,11 +46,11 @@ func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, 
 	if errors.Is(err, errNotConfigured) {
 		return p.forceOut(ctx, d, about, RecordResult{Outcome: ledger.Kept, Reason: ledger.NotConfigured, Detail: err.Error()})
 	}
-	settled := false
+	settled, recovered := false, false
 	if err == nil {
 		first.wait()
 		settled, err = r.lookUntilSettled(ctx, first)
-		result.Resources = r.results
+		result.Resources, recovered = r.results, r.recovered
 	}
 	for _, resource := range result.Resources {
 		if resource.Outcome == ledger.Failed {
@@ -62,7 +64,7 @@ func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, 
 		result.Outcome, result.Reason, result.Detail = ledger.Kept, ledger.Settling, "a create in flight could still land"
 	}
 	// The record's own receipt lets a later success stand in for an earlier failure.
-	finishesEarlierWork := result.Outcome == ledger.Reaped && !d.fresh && !d.Ended.Quiet.IsZero()
+	finishesEarlierWork := result.Outcome == ledger.Reaped && (recovered || !d.fresh && !d.Ended.Quiet.IsZero())
 	if ctx.Err() == nil && (result.Outcome == ledger.Incomplete || finishesEarlierWork) {
 		if err := p.receipts(ctx, about, []ResourceResult{{Outcome: result.Outcome, Detail: result.Detail}}); err != nil {
 			result.Outcome, result.Detail = ledger.Incomplete, cmp.Or(result.Detail, err.Error())
@@ -147,7 +149,7 @@ func (r *reaping) note(kind sdk.Kind, found []sdk.Resource, results []ResourceRe
 	}
 	for i, old := range r.results {
 		if old.Kind == kind && old.Outcome == ledger.Failed && !present[old.Ref] {
-			r.results[i] = ResourceResult{Ref: old.Ref, Outcome: ledger.AlreadyGone}
+			r.results[i], r.recovered = ResourceResult{Ref: old.Ref, Outcome: ledger.AlreadyGone}, true
 		}
 	}
 	for _, result := range results {

@@ -17,8 +17,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/reaper/reaper/core/internal/deadline"
 	"github.com/reaper/reaper/core/internal/dispatch"
-	"github.com/reaper/reaper/core/internal/lease"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/sweep"
 	"github.com/reaper/reaper/sdk"
@@ -62,7 +62,7 @@ var (
 	// ErrUnmatched means that no listed resource is bound, so nothing was removed.
 	ErrUnmatched = sweep.ErrUnmatched
 	// ErrDeadlineNotKept means that a provider clamped or ignored a deadline.
-	ErrDeadlineNotKept = lease.ErrNotKept
+	ErrDeadlineNotKept = deadline.ErrNotKept
 )
 
 type invalidCall struct{ error }

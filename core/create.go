@@ -8,8 +8,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/reaper/reaper/core/internal/deadline"
 	"github.com/reaper/reaper/core/internal/dispatch"
-	"github.com/reaper/reaper/core/internal/lease"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/sdk"
 )
@@ -27,12 +27,15 @@ type Created struct {
 // its lease, whichever is first. A keep-alive resource is made, and is not the run's.
 func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequest) (Created, error) {
 	request.Kind = cmp.Or(request.Kind, sdk.Sandbox)
+	if !request.Deadline.IsZero() && request.Deadline.Before(time.Now()) {
+		return Created{}, invalid("the deadline %s has passed", deadline.Spell(request.Deadline))
+	}
 	conn, err := r.engine.open(ctx, backend, request.Kind)
 	if err != nil {
 		return Created{}, err
 	}
-	if !request.Deadline.IsZero() && !conn.Capabilities.SetDeadline {
-		return Created{}, fmt.Errorf("backend %s cannot delete at a deadline; give the run one instead: %w", conn.Name, errors.ErrUnsupported)
+	if !request.Deadline.IsZero() && !conn.HasLifetimes(request.Kind) {
+		return Created{}, fmt.Errorf("backend %s cannot delete a %s at a deadline; give the run one instead: %w", conn.Name, request.Kind, errors.ErrUnsupported)
 	}
 	if request.Labels.KeepAlive() {
 		return r.create(ctx, conn, request)
@@ -65,7 +68,7 @@ func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequ
 }
 
 func (r *Run) stamp(conn *dispatch.Conn, request sdk.CreateRequest) sdk.CreateRequest {
-	hard := lease.Earliest(request.Deadline, r.stored.Deadline)
+	hard := deadline.Earliest(request.Deadline, r.stored.Deadline)
 	if conn.Capabilities.Labels {
 		labels := sdk.Labels{}
 		maps.Copy(labels, request.Labels)
@@ -76,10 +79,8 @@ func (r *Run) stamp(conn *dispatch.Conn, request sdk.CreateRequest) sdk.CreateRe
 	} else if request.Name == "" {
 		request.Name = "reaper-" + randomHex()
 	}
-	if conn.Capabilities.SetDeadline {
-		if request.Deadline = hard; r.stored.Lease > 0 {
-			request.Deadline = lease.Earliest(hard, time.Now().Add(r.stored.Lease))
-		}
+	if conn.HasLifetimes(request.Kind) {
+		request.Deadline = deadline.Earliest(hard, deadline.Wanted(conn, r.stored))
 	}
 	return request
 }
@@ -113,7 +114,7 @@ func (r *Run) create(ctx context.Context, conn *dispatch.Conn, request sdk.Creat
 	created := Created{Resource: resource}
 	created.Kind, created.Name = request.Kind, cmp.Or(resource.Name, resource.ID, request.Name)
 	if !request.Deadline.IsZero() {
-		if created.Warning = lease.CheckKept(conn, created.Name, request.Deadline, resource.Deadline); created.Warning != nil {
+		if created.Warning = deadline.CheckKept(conn, created.Name, request.Deadline, resource.Deadline); created.Warning != nil {
 			r.engine.options.Logger.Warn(created.Warning.Error())
 		}
 	}

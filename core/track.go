@@ -105,7 +105,8 @@ func (r *Run) Release(ctx context.Context, selection Selection) ([]ResourceResul
 	return r.engine.sweeper.Release(ctx, r.ID(), conn, s.Kind, s.Names)
 }
 
-// Disown lets named resources outlive the run, even if its label or a selector covers them.
+// Disown lets named resources outlive the run, even if its label or a selector covers them. It takes
+// hosted sandboxes off the run's lease. A deadline that the provider still has is in the result.
 func (r *Run) Disown(ctx context.Context, selection Selection) ([]ResourceResult, error) {
 	conn, s, err := r.openNames(ctx, selection)
 	if err != nil || r.engine.isOff() {

@@ -54,19 +54,11 @@ func (s *Sweeper) Disown(ctx context.Context, id ledger.RunID, conn *dispatch.Co
 	if err := s.Store.Add(ctx, id, record, entries); err != nil {
 		return nil, err
 	}
-	return results, s.newPass(Options{}).receipts(ctx, subject{run: id, record: record}, results)
-}
-
-// Owned lists the sandboxes that a run would remove if it ended alone now.
-func (s *Sweeper) Owned(ctx context.Context, run ledger.Run, record ledger.Record, conn *dispatch.Conn) ([]sdk.Resource, error) {
-	entries, err := s.Store.Entries(ctx, run, record)
-	if err != nil {
-		return nil, err
+	var err error
+	if conn.HasLifetimes(kind) {
+		err = s.letGo(ctx, id, conn, names, results)
 	}
-	c := newClaim(run, record, conn, entries)
-	found, _, err := c.find(ctx, sdk.Sandbox)
-	r := s.newPass(Options{}).newRemover(conn, subject{run: run.ID}, c)
-	return slices.DeleteFunc(found, func(resource sdk.Resource) bool { return r.screen(ctx, resource).Outcome != "" }), err
+	return results, errors.Join(err, s.newPass(Options{}).receipts(context.WithoutCancel(ctx), subject{run: id, record: record}, results))
 }
 
 // AwaitRemovals is for a run that has just come to cover something. If that is being removed, it

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
+	"github.com/reaper/reaper/core/internal/deadline"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/sdk"
 )
 
 // ErrUnmatched means that the bound list names nothing that was listed, as a misread one would.
-var ErrUnmatched = errors.New("no listed resource is bound")
+var ErrUnmatched = errors.New("the bound list names no listed resource")
 
 // Scope says what to reconcile.
 type Scope struct {
@@ -66,7 +66,7 @@ func (s *Sweeper) Reconcile(ctx context.Context, scope Scope, options Options) (
 	remove := func(options Options) (Reconciliation, int, error) {
 		p := s.newPass(options)
 		results, err := p.newRemover(conn, about, nil).remove(ctx, batch{found: orphans})
-		all := append(append([]ResourceResult{}, results...), kept...)
+		all := append(append([]ResourceResult{}, kept...), results...)
 		return Reconciliation{Backend: conn.Name, Endpoint: conn.Endpoint, Resources: all, DryRun: options.DryRun}, p.tally.removals(), err
 	}
 	if scope.Bound != nil && !anyBound && !scope.AllowUnmatched {
@@ -105,6 +105,6 @@ func (s Scope) sort(ctx context.Context, listed []sdk.Resource, now time.Time) (
 }
 
 func isExpired(r sdk.Resource, now time.Time) bool {
-	deadline, err := strconv.ParseInt(r.Labels[sdk.LabelDeadline], 10, 64)
-	return err == nil && deadline > 0 && now.Unix() > deadline
+	hard := deadline.Labelled(r)
+	return !hard.IsZero() && now.After(hard)
 }

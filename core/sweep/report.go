@@ -3,6 +3,7 @@ package sweep
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/sdk"
@@ -33,6 +34,8 @@ type ResourceResult struct {
 	Outcome ledger.Outcome `json:"outcome"`
 	Reason  ledger.Reason  `json:"reason,omitempty"`
 	Detail  string         `json:"detail,omitempty"`
+	// Deadline is when the provider will delete a sandbox that was disowned or handed over.
+	Deadline time.Time `json:"deadline,omitzero"`
 
 	transient bool
 }

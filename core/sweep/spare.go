@@ -110,6 +110,7 @@ func (r *remover) findRivals(ctx context.Context, resources []sdk.Resource) ([]r
 // screenRivals spares what a run that is not over covers, and sees to it that this run will remove it.
 func (r *remover) screenRivals(ctx context.Context, resource sdk.Resource, rivals []rival) ResourceResult {
 	var result ResourceResult
+	var heirs []ledger.Run
 	for _, other := range rivals {
 		if other.over || other.releasing[resource.Ref] || !other.covers(resource) {
 			continue
@@ -125,6 +126,14 @@ func (r *remover) screenRivals(ctx context.Context, resource sdk.Resource, rival
 			return failed(resource.Ref, sdk.Retry(fmt.Errorf("cannot hand it over to run %s: %w", other.run.ID, err), 0))
 		}
 		result = spared(resource, ledger.HandedOver, fmt.Sprintf("run %s covers it too, and will remove it", other.run.ID))
+		heirs = append(heirs, other.run)
+	}
+	if len(heirs) == 0 || r.DryRun || !r.conn.HasLifetimes(resource.Kind) {
+		return result
+	}
+	result, err := r.passOn(ctx, r.conn, r.claim.run, heirs, resource, result)
+	if err != nil {
+		return failed(resource.Ref, err)
 	}
 	return result
 }

@@ -44,6 +44,9 @@ func (b *backend) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capt
 	}
 	alive, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	p := &proxy{backend: b, stamp: req, logger: hclog.FromContext(ctx), address: listener.Addr().String(), alive: alive}
+	if (req.Lease > 0 || !req.Deadline.IsZero()) && p.bound().IsZero() {
+		p.logger.Warn(errNoLifetime.Error() + ", and will not delete the run's sandboxes if this machine is lost")
+	}
 	server := &http.Server{Handler: p, ReadHeaderTimeout: time.Minute, ErrorLog: p.debugLog(), BaseContext: func(net.Listener) context.Context { return alive }}
 	go func() { _ = server.Serve(listener) }()
 

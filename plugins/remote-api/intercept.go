@@ -61,8 +61,12 @@ func (p *proxy) relabel(w http.ResponseWriter, r *http.Request, id string) {
 
 // extend takes a sandbox's deadline back to the run's bound when a client has moved it past.
 func (p *proxy) extend(w http.ResponseWriter, r *http.Request, id string) {
+	offLease := p.isOffLease(r.Context(), id)
 	_ = p.forward(w, r, func(response *http.Response) error {
 		bound := p.bound()
+		if offLease {
+			bound = p.stamp.Deadline
+		}
 		if response.StatusCode/100 != 2 || bound.IsZero() {
 			return nil
 		}
@@ -77,6 +81,18 @@ func (p *proxy) extend(w http.ResponseWriter, r *http.Request, id string) {
 		}
 		return nil
 	})
+}
+
+// isOffLease tells a sandbox that the run has disowned or shares, which keeps its label, by its having
+// more time than the lease gives.
+func (p *proxy) isOffLease(ctx context.Context, id string) bool {
+	if p.stamp.Lease == 0 || p.bound().IsZero() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	box, err := p.look(ctx, id)
+	return err == nil && time.Until(box.Deadline) > p.stamp.Lease+p.profile.Lifetime.Unit+minSkew
 }
 
 func (p *proxy) look(ctx context.Context, name string) (sdk.Resource, error) {

@@ -87,6 +87,11 @@ func (c *Conn) Remove(ctx context.Context, ref sdk.Ref) error {
 	return c.retrying(ctx, func(ctx context.Context) error { return c.backend.RemoveByName(ctx, ref) })
 }
 
+// HasLifetimes reports whether the provider can delete resources of a kind by itself.
+func (c *Conn) HasLifetimes(kind sdk.Kind) bool {
+	return kind == sdk.Sandbox && c.Capabilities.SetDeadline
+}
+
 // SetDeadline moves a resource's server-side deadline, and returns the one now in force.
 func (c *Conn) SetDeadline(ctx context.Context, request sdk.DeadlineRequest) (deadline time.Time, err error) {
 	setter, err := capability[sdk.DeadlineSetter](c, c.Capabilities.SetDeadline, "set deadlines")

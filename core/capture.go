@@ -25,7 +25,9 @@ func (r *Run) Capture(ctx context.Context, backend Target, kinds ...sdk.Kind) er
 		return err
 	}
 	kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind sdk.Kind) bool { return !slices.Contains(conn.Kinds, kind) })
-	capture, err := conn.Capture(ctx, sdk.CaptureRequest{Labels: r.Labels(), Kinds: kinds, Deadline: r.stored.Deadline, Lease: r.stored.Lease})
+	capture, err := conn.Capture(ctx, sdk.CaptureRequest{
+		Labels: r.Labels(), Kinds: kinds, Deadline: r.stored.Deadline, Lease: r.stored.Lease, Joined: r.joined,
+	})
 	if err != nil {
 		return err
 	}

@@ -94,6 +94,9 @@ type CaptureRequest struct {
 	// earlier of Deadline and Lease after its creation.
 	Deadline time.Time
 	Lease    time.Duration
+	// Joined means that the run goes on after the capture stops, so nothing that is created may
+	// depend on the capture endpoint.
+	Joined bool
 }
 
 // Capture is an open capture endpoint.

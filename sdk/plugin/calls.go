@@ -98,6 +98,7 @@ func (c *Client) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Captu
 			Kinds:      retype[string](req.Kinds),
 			DeadlineMs: encodeTime(req.Deadline),
 			LeaseMs:    req.Lease.Milliseconds(),
+			Joined:     req.Joined,
 		})
 	})
 	if err != nil {

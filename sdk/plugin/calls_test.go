@@ -66,7 +66,7 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 	equal(t, stdout.String() == strings.Join(command, ""), true)
 	equal(t, stderr.String(), "box")
 
-	request := sdk.CaptureRequest{Labels: resource.Labels, Kinds: []sdk.Kind{sdk.Volume}, Deadline: moment, Lease: time.Hour}
+	request := sdk.CaptureRequest{Labels: resource.Labels, Kinds: []sdk.Kind{sdk.Volume}, Deadline: moment, Lease: time.Hour, Joined: true}
 	capture, err := client.Capture(ctx, request)
 	rig.Check(t, err)
 	equal(t, capture.Env, map[string]string{"SET": "x", "UNSET": ""})

@@ -165,6 +165,7 @@ func (s *server) StartCapture(ctx context.Context, req *pb.StartCaptureRequest) 
 		Kinds:    retype[sdk.Kind](req.GetKinds()),
 		Deadline: decodeTime(req.GetDeadlineMs()),
 		Lease:    decodeDuration(req.GetLeaseMs()),
+		Joined:   req.GetJoined(),
 	})
 	if err != nil {
 		return &pb.StartCaptureResponse{Failure: s.failure(err)}, nil

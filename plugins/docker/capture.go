@@ -4,16 +4,14 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/magiconair/properties"
 
 	"github.com/reaper/reaper/internal/text"
 	"github.com/reaper/reaper/plugins/docker/internal/capture"
 	"github.com/reaper/reaper/sdk"
 )
-
-var tcHost = regexp.MustCompile(`(?m)^\s*tc\.host\s*[=:]\s*\S`)
 
 func (b *backend) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capture, error) {
 	opened, err := capture.Start(ctx, capture.Engine{
@@ -46,8 +44,17 @@ func testcontainersBypass() string {
 	home, _ := os.UserHomeDir()
 	path := filepath.Join(home, ".testcontainers.properties")
 	data, _ := os.ReadFile(path)
-	if properties, _ := text.Decode(data); tcHost.MatchString(properties) {
+	if setsHost(data) {
 		return path
 	}
 	return ""
+}
+
+func setsHost(file []byte) bool {
+	loader := properties.Loader{Encoding: properties.ISO_8859_1, DisableExpansion: true} // As Java saves it.
+	if decoded, err := text.Decode(file); err == nil {
+		loader.Encoding, file = properties.UTF8, []byte(decoded)
+	}
+	settings, err := loader.LoadBytes(file)
+	return err == nil && settings.GetString("tc.host", "") != ""
 }

@@ -125,6 +125,16 @@ func TestCaptureCarriesBinaryStreams(t *testing.T) {
 	}
 }
 
+func TestCaptureCarriesABuildKitSession(t *testing.T) {
+	f, name := shared(t), dockerrig.Name("buildkit")
+	dockerrig.NeedClients(t, "docker-buildx")
+	got := f.capture(t).run(t, `mkdir context; printf 'FROM %s\nCOPY file /\n' $IMAGE >context/Dockerfile; echo $1 >context/file
+		docker-buildx build -t $1 context; docker run --rm --network none $1 cat /file`, name)
+	if got != name {
+		t.Errorf("the image holds %q", got)
+	}
+}
+
 func TestCaptureStreamsLogsAndEventsAsTheyCome(t *testing.T) {
 	f, name := shared(t), dockerrig.Name("follow")
 	c := f.capture(t)

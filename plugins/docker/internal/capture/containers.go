@@ -81,7 +81,7 @@ func (p *proxy) stampContainer(r *http.Request, body []byte) ([]byte, error) {
 			return nil, engineError{err}
 		}
 	}
-	if !ours || !p.engine.SameMachine || create.HostConfig.restarts() {
+	if !ours || p.request.Joined || !p.engine.SameMachine || create.HostConfig.restarts() {
 		p.mountRealSocket(o)
 	}
 	return o.withLabels(stamp.Container(labels, create.Image)).bytes(), nil

@@ -77,7 +77,7 @@ func (p *proxy) createVolumes(ctx context.Context, host hostConfig) error {
 // containers that cannot reach this one, or that may be started when it is gone.
 func (p *proxy) mountRealSocket(create object) {
 	swap := func(source string) string {
-		if path.Clean(strings.ReplaceAll(source, `\`, "/")) == path.Clean(p.address.Path) {
+		if p.isOwnSocket(source) {
 			return p.realSocket()
 		}
 		return source
@@ -99,6 +99,10 @@ func (p *proxy) mountRealSocket(create object) {
 		})
 		return host
 	})
+}
+
+func (p *proxy) isOwnSocket(source string) bool {
+	return path.Clean(strings.ReplaceAll(source, `\`, "/")) == path.Clean(p.address.Path)
 }
 
 // realSocket returns the engine's socket as the engine's own machine names it.

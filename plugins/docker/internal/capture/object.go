@@ -29,7 +29,7 @@ func parseObject(data []byte) (object, error) {
 	if first, _ := decoder.Token(); first != json.Delim('{') {
 		return nil, errors.New("its body is not a JSON object")
 	}
-	var o object
+	o := object{}
 	for decoder.More() {
 		key, err := decoder.Token()
 		if err != nil {
@@ -87,11 +87,18 @@ func edit[T any](o object, key string, change func(T) T) {
 }
 
 func (o *object) UnmarshalJSON(data []byte) (err error) {
-	*o, err = parseObject(data)
+	if string(data) != "null" {
+		*o, err = parseObject(data)
+	}
 	return err
 }
 
-func (o object) MarshalJSON() ([]byte, error) { return o.bytes(), nil }
+func (o object) MarshalJSON() ([]byte, error) {
+	if o == nil {
+		return []byte("null"), nil
+	}
+	return o.bytes(), nil
+}
 
 // encode is for values that always have an encoding.
 func encode[T any](value T) []byte {

@@ -37,7 +37,7 @@ type createKey struct{}
 type stamper func(r *http.Request, body []byte) ([]byte, error)
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	call := apiVersion.ReplaceAllString(path.Clean(r.URL.Path), "")
+	call := callOf(r)
 	var err error
 	if r.Method == http.MethodPost {
 		if stamp := p.stamperFor(call); stamp != nil {
@@ -60,6 +60,9 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.forward.ServeHTTP(w, r)
 	}
 }
+
+// callOf returns a request's path as the engine routes it, less the API version.
+func callOf(r *http.Request) string { return apiVersion.ReplaceAllString(path.Clean(r.URL.Path), "") }
 
 func (p *proxy) stamperFor(call string) stamper {
 	switch {

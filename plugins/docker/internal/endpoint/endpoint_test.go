@@ -117,6 +117,30 @@ func TestLocal(t *testing.T) {
 	}
 }
 
+// A context that is accepted must be found again from what a run records.
+func FuzzContextFile(f *testing.F) {
+	rig.PinEnv(f)
+	for _, seed := range []string{
+		`{"Endpoints":{"docker":{"Host":"tcp://far","SkipTLSVerify":true}}}`, "\ufeff" + `{"endpoints":{"DOCKER":{"host":"ssh://far"}}}`,
+		`{"Endpoints":null}`, `{"Endpoints":{"docker":{"Host":7}}}`, "\xff\xfe{\x00}\x00", "",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, meta string) {
+		write(t, contextFile("meta", "fuzzed", "meta.json"), meta)
+		first, err := fromContext("fuzzed")
+		if err != nil {
+			if !strings.Contains(err.Error(), `context "fuzzed"`) {
+				t.Errorf("%q: the error does not name the context: %v", meta, err)
+			}
+			return
+		}
+		if again, err := find(first.String(), nil); again != first {
+			t.Errorf("%q is %#v, and then %#v, %v", meta, first, again, err)
+		}
+	})
+}
+
 func FuzzEndpointReopensTheSamePlace(f *testing.F) {
 	for _, seed := range []string{"unix://a b", "far:1/prefix/", "tcp://[::1]?tls=verify&certs=/a%26b", "ssh://a%40b@far:22/a%20b", "npipe://"} {
 		f.Add(seed)

@@ -14,6 +14,9 @@ import (
 
 // What a run asks of the remover while it lasts.
 
+// pluginExit is how long a plugin can outlive its host.
+const pluginExit = time.Second
+
 // Release removes named resources, and then forgets them.
 func (s *Sweeper) Release(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
 	found, err := listAll(ctx, conn, []sdk.Filter{{Kind: kind, Names: names}})
@@ -66,6 +69,8 @@ func (s *Sweeper) Disown(ctx context.Context, id ledger.RunID, conn *dispatch.Co
 func (s *Sweeper) AwaitRemovals(ctx context.Context, conn *dispatch.Conn, covered func(sdk.Resource) bool) error {
 	place := conn.Record(s.Probe.Host)
 	contested := map[sdk.Ref]bool{}
+	// What a remover sent before it died can land as late as a create can.
+	var landsBy time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		removals, err := s.Store.Removals(ctx)
 		if err != nil {
@@ -74,12 +79,16 @@ func (s *Sweeper) AwaitRemovals(ctx context.Context, conn *dispatch.Conn, covere
 		underWay := false
 		for _, removal := range removals {
 			for _, resource := range removal.Resources {
-				if removal.Place.SamePlace(place) && covered(resource) {
-					contested[resource.Ref], underWay = true, underWay || !removal.Abandoned
+				if !removal.Place.SamePlace(place) || !covered(resource) {
+					continue
+				}
+				contested[resource.Ref], underWay = true, underWay || !removal.Abandoned
+				if removal.Abandoned && landsBy.IsZero() {
+					landsBy = time.Now().Add(min(max(conn.Settle, pluginExit), longestSettleWait))
 				}
 			}
 		}
-		if !underWay {
+		if !underWay && time.Now().After(landsBy) {
 			return checkSurvived(ctx, conn, contested)
 		}
 		select {

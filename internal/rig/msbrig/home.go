@@ -1,5 +1,6 @@
 // Package msbrig gives tests the real msb program, named by REAPER_TEST_MSB or on PATH, with a
-// state folder of their own. Its sandboxes are stopped, since a VM boots only with virtualisation.
+// state folder of their own. Its sandboxes are stopped: it gives msb no firmware, so that a boot
+// fails at once, where one with no working virtualisation would spin for ten seconds.
 package msbrig
 
 import (
@@ -42,6 +43,7 @@ func New(t testing.TB) *Home {
 	top := rig.TempDir(t)
 	h := &Home{Dir: filepath.Join(top, "msb"), Program: program, Rootfs: filepath.Join(top, "rootfs"), real: program, top: top}
 	rig.Check(t, os.Mkdir(h.Rootfs, 0o700))
+	rig.Check(t, os.WriteFile(h.noFirmware(), nil, 0o600))
 	// The first call makes the database, which later ones would race to do.
 	_, err := h.run(t.Context(), "ls")
 	rig.Check(t, err)
@@ -63,14 +65,21 @@ func (h *Home) Make(ctx context.Context, name string, labels map[string]string) 
 	for key, value := range labels {
 		args = append(args, "--label="+key+"="+value)
 	}
-	_, err := h.run(ctx, args...)
-	if err == nil {
-		_, err = h.run(ctx, "stop", "--force", name)
-	} else if strings.Contains(err.Error(), "failed to start") {
-		return nil
+	for {
+		if _, err := h.run(ctx, args...); err == nil || !strings.Contains(err.Error(), "failed to start") {
+			return err
+		}
+		// An msb that looks while the boot is failing records a crash.
+		if about, err := h.run(ctx, "inspect", "--format=json", name); err != nil || !strings.Contains(about, `"Crashed"`) {
+			return err
+		}
+		if _, err := h.run(ctx, "rm", name); err != nil {
+			return err
+		}
 	}
-	return err
 }
+
+func (h *Home) noFirmware() string { return filepath.Join(h.top, "no-firmware") }
 
 // Has reports whether a sandbox, in any state, has exactly this name.
 func (h *Home) Has(t testing.TB, name string) bool {
@@ -88,7 +97,7 @@ func (h *Home) Exists(ctx context.Context, name string) (bool, error) {
 
 func (h *Home) run(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, h.real, args...)
-	cmd.Env, cmd.Dir = append(rig.Env(h.top), "MSB_HOME="+h.Dir), h.top
+	cmd.Env, cmd.Dir = append(rig.Env(h.top), "MSB_HOME="+h.Dir, "MSB_LIBKRUNFW_PATH="+h.noFirmware()), h.top
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("msb %q: %w: %s", args, err, output)

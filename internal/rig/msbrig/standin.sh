@@ -3,6 +3,7 @@
 # rest. It is called through a link, whose folder holds its state.
 here=${0%/*}
 real=$here/real
+export MSB_PATH="$real" MSB_LIBKRUNFW_PATH="$here/../no-firmware"
 for name; do :; done
 printf '%s\n' "$*" >>"$here/calls"
 
@@ -23,20 +24,18 @@ create | run)
 	for arg; do
 		case $arg in --name=*) name=${arg#--name=} ;; esac
 	done
-	if output=$("$real" "$@" 2>&1); then
-		"$real" stop --force "$name"
-	else
-		case $output in
-		*"failed to start"*) ;;
-		*) printf '%s\n' "$output" >&2 && exit 1 ;;
-		esac
-	fi
+	output=$("$real" "$@" 2>&1)
+	case $output in
+	*"failed to start"*) ;;
+	*) printf '%s\n' "$output" >&2 && exit 1 ;;
+	esac
 	: >"$here/running.$name"
 	;;
 inspect)
-	[ -e "$here/running.$name" ] || exec "$real" "$@"
+	status=Stopped
+	[ -e "$here/running.$name" ] && status=Running
 	output=$("$real" "$@") || exit
-	printf '%s\n' "$output" | sed 's/"status": "Stopped"/"status": "Running"/'
+	printf '%s\n' "$output" | sed -E "s/\"status\": \"(Stopped|Crashed)\"/\"status\": \"$status\"/"
 	;;
 stop)
 	[ "$2" != --force ] && [ -e "$here/hanging-stop" ] && hang

@@ -53,7 +53,10 @@ func TestConformance(t *testing.T) {
 		},
 		Stall: func(context.Context) (conformance.Stall, error) {
 			stalled.Store(true)
-			return conformance.Stall{Waiting: func() int { return int(waiting.Load()) }, Resume: func() { stalled.Store(false) }}, nil
+			return conformance.Stall{
+				Waiting: func() (int, error) { return int(waiting.Load()), nil },
+				Resume:  func() error { stalled.Store(false); return nil },
+			}, nil
 		},
 	})
 }

@@ -77,7 +77,10 @@ func TestConformanceWithAStandInForRunningVMs(t *testing.T) {
 	config.Command = []string{"sleep", "600"}
 	config.Stall = func(context.Context) (conformance.Stall, error) {
 		home.Stage(t, msbrig.Stall)
-		return conformance.Stall{Waiting: home.Hanging, Resume: func() { home.Unstage(t, msbrig.Stall) }}, nil
+		return conformance.Stall{
+			Waiting: func() (int, error) { return home.Hanging(), nil },
+			Resume:  func() error { home.Unstage(t, msbrig.Stall); return nil },
+		}, nil
 	}
 	conformance.Test(t, config)
 }

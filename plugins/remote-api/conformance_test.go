@@ -76,5 +76,8 @@ func stall(server *hosted.Server) conformance.Stall {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	})
-	return conformance.Stall{Waiting: func() int { return int(waiting.Load()) }, Resume: func() { server.Intercept(nil) }}
+	return conformance.Stall{
+		Waiting: func() (int, error) { return int(waiting.Load()), nil },
+		Resume:  func() error { server.Intercept(nil); return nil },
+	}
 }

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"os"
 	"slices"
 
@@ -18,9 +19,12 @@ func captureStamps(t *trial) {
 	if len(capture.Env) == 0 {
 		t.failf("Capture returned no environment that would point a client at it")
 	}
-	create := func(suffix string) (sdk.Ref, error) {
+	create := func(suffix string) (ref sdk.Ref, err error) {
 		req := t.request(sdk.Sandbox, suffix)
-		ref, err := t.config.CaptureClient(t.ctx, capture.Env, req)
+		err = t.creating(func(ctx context.Context) (err error) {
+			ref, err = t.config.CaptureClient(ctx, capture.Env, req)
+			return err
+		})
 		t.removeLater(req, ref)
 		return ref, err
 	}

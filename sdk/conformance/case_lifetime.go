@@ -55,13 +55,18 @@ func cancellationIsObeyed(t *trial) {
 func (t *trial) cancelStalled(what string, call func(context.Context)) {
 	stall, err := t.config.Stall(t.ctx)
 	t.check(err, "stall the backend")
-	defer stall.Resume()
+	defer func() { t.check(stall.Resume(), "end the stall") }()
+	waiting := func() int {
+		count, err := stall.Waiting()
+		t.check(err, "count the stalled calls")
+		return count
+	}
 	var calling sync.WaitGroup
 	defer calling.Wait()
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
 	calling.Go(func() { call(ctx) })
-	t.eventually("a "+what+" reached the stalled backend", func() bool { return stall.Waiting() > 0 })
+	t.eventually("a "+what+" reached the stalled backend", func() bool { return waiting() > 0 })
 	cancel()
-	t.eventually("the plugin gave up a cancelled "+what, func() bool { return stall.Waiting() == 0 })
+	t.eventually("the plugin gave up a cancelled "+what, func() bool { return waiting() == 0 })
 }

@@ -7,12 +7,16 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"time"
 
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
 )
+
+// ErrConfig marks a [Config] with which the suite cannot start, whatever the plugin does.
+var ErrConfig = errors.New("cannot run the suite")
 
 // Config says which plugin to check, and gives the suite its own ways to the backend. Its
 // functions are called concurrently, and return once their context is done.
@@ -54,9 +58,9 @@ type Config struct {
 // Stall is a backend that has stopped answering.
 type Stall struct {
 	// Waiting counts the calls that the backend holds and whose caller has not hung up.
-	Waiting func() int
+	Waiting func() (int, error)
 	// Resume lets the backend answer again.
-	Resume func()
+	Resume func() error
 }
 
 // Feature is something that a backend may lack.

@@ -15,7 +15,7 @@ func features() []Feature {
 func checkFeatureNames(unsupported map[Feature]string) error {
 	for feature := range unsupported {
 		if !slices.Contains(features(), feature) {
-			return fmt.Errorf("there is no feature %q; the features are %q", feature, features())
+			return fmt.Errorf("%w: there is no feature %q; the features are %q", ErrConfig, feature, features())
 		}
 	}
 	return nil

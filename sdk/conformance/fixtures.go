@@ -1,8 +1,10 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
@@ -36,7 +38,10 @@ func (t *trial) fixture(req sdk.CreateRequest) sdk.Ref {
 	var ref sdk.Ref
 	var err error
 	if t.config.Create != nil {
-		ref, err = t.config.Create(t.ctx, req)
+		err = t.creating(func(ctx context.Context) (err error) {
+			ref, err = t.config.Create(ctx, req)
+			return err
+		})
 		t.removeLater(req, ref)
 	} else {
 		var made sdk.Resource
@@ -60,12 +65,26 @@ func (t *trial) fixtures(requests ...sdk.CreateRequest) []sdk.Ref {
 
 // create calls the plugin's own Create.
 func (t *trial) create(req sdk.CreateRequest) (made sdk.Resource, err error) {
-	err = t.once(func() (err error) {
-		made, err = t.client.Create(t.ctx, req)
-		return err
+	err = t.once(func() error {
+		return t.creating(func(ctx context.Context) (err error) {
+			made, err = t.client.Create(ctx, req)
+			return err
+		})
 	})
 	t.removeLater(req, made.Ref)
 	return made, err
+}
+
+// creating lets a create outlast the case a little: cut short, it could land after the cleanup.
+func (t *trial) creating(create func(context.Context) error) error {
+	const grace = 10 * time.Second
+	if err := t.ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.ctx))
+	defer cancel()
+	defer context.AfterFunc(t.ctx, func() { time.AfterFunc(min(grace, t.config.Timeout), cancel) })()
+	return create(ctx)
 }
 
 // removeLater falls back on the requested name, since a create that failed can have landed.

@@ -127,7 +127,10 @@ func start(t *testing.T, flaw string) (*provider, conformance.Config) {
 		},
 		Stall: func(context.Context) (conformance.Stall, error) {
 			p.stalled.Store(true)
-			return conformance.Stall{Waiting: func() int { return int(p.waiting.Load()) }, Resume: func() { p.stalled.Store(false) }}, nil
+			return conformance.Stall{
+				Waiting: func() (int, error) { return int(p.waiting.Load()), nil },
+				Resume:  func() error { p.stalled.Store(false); return nil },
+			}, nil
 		},
 	}
 }

@@ -44,7 +44,7 @@ func Run(ctx context.Context, config Config) (Report, error) {
 		return Report{}, err
 	}
 	if config.Match != nil && !slices.ContainsFunc(all, func(c testCase) bool { return config.Match.MatchString(c.name) }) {
-		return Report{}, fmt.Errorf("no case matches %q", config.Match)
+		return Report{}, fmt.Errorf("%w: no case matches %q", ErrConfig, config.Match)
 	}
 	s, err := open(ctx, config)
 	if err != nil {
@@ -107,6 +107,8 @@ func open(ctx context.Context, config Config) (*suite, error) {
 		err = errors.New("the plugin does not declare Create, so the suite cannot make its fixtures: give it --create-cmd, or Config.Create")
 	case len(s.config.Kinds) == 0:
 		err = errors.New("there is no kind to make fixtures of: name one with --kind, or Config.Kinds")
+	case slices.ContainsFunc(s.config.Kinds, func(k sdk.Kind) bool { return !slices.Contains(s.description.Kinds, k) }):
+		err = fmt.Errorf("fixtures of the kinds %q were asked for, but the plugin declares %q", s.config.Kinds, s.description.Kinds)
 	case config.Witness == nil:
 		s.observer, err = launch(ctx, config.Plugin)
 	}

@@ -30,6 +30,8 @@ type (
 	RunID = ledger.RunID
 	// Report says what became of each record.
 	Report = sweep.Report
+	// RecordResult says what became of one run's resources at one backend.
+	RecordResult = sweep.RecordResult
 	// ResourceResult says what became of one resource.
 	ResourceResult = sweep.ResourceResult
 	// Reconciliation says what became of each resource in a scope.

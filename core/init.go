@@ -5,24 +5,35 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
+	"slices"
+	"sync"
 
 	"github.com/reaper/reaper/core/watchdog"
 	"github.com/reaper/reaper/internal/contain"
 )
 
-// asWatchdog is what this executable can serve when it is started as a watchdog, if Init has run.
-var asWatchdog atomic.Pointer[Options]
+// inits holds the options of each call of Init so far. A copy of this executable makes the same
+// calls in the same order, so a watchdog is told by number which of them is to serve.
+var inits struct {
+	sync.Mutex
+	calls []Options
+}
+
+var summoned = sync.OnceValues(watchdog.Summoned)
 
 // Init lets this executable be its own watchdog, so that nothing has to be installed. Call it first
 // in main or TestMain. In a copy that an Engine has started as a watchdog it never returns.
 //
 // Only Backends and OpenLedger are read: the rest comes from the Engine that starts the watchdog.
+// A program and its libraries may each call it, with their own.
 func Init(options Options) {
 	contain.RunHelper()
-	asWatchdog.Store(&options)
-	config, err := watchdog.Summoned()
-	if config == nil && err == nil {
+	inits.Lock()
+	call := len(inits.calls)
+	inits.calls = append(inits.calls, options)
+	inits.Unlock()
+	config, err := summoned()
+	if err == nil && (config == nil || config.InitCall != call) {
 		return
 	}
 	if err == nil {
@@ -50,23 +61,27 @@ func serveWatchdog(linked Options, config watchdog.Config) error {
 }
 
 // watchdogProgram prefers the installed command, for which a shell can do the waiting.
-func (e *Engine) watchdogProgram() (watchdog.Program, error) {
-	linked := asWatchdog.Load()
+func (e *Engine) watchdogProgram() (program watchdog.Program, initCall int, err error) {
+	inits.Lock()
+	linked := inits.calls
+	inits.Unlock()
 	installedErr := e.checkServed(Options{}, "the reaper command")
 	if e.options.Program == "" {
 		installedErr = errors.New("the reaper command is not on PATH")
 	}
-	if installedErr == nil && (linked == nil || len(e.options.Backends) == 0) {
-		return watchdog.Program{Path: e.options.Program, Installed: true}, nil
+	if installedErr == nil && (len(linked) == 0 || len(e.options.Backends) == 0) {
+		return watchdog.Program{Path: e.options.Program, Installed: true}, 0, nil
 	}
-	if linked == nil {
-		return watchdog.Program{}, fmt.Errorf("%w; install it, or call core.Init first in main or TestMain", installedErr)
+	if len(linked) == 0 {
+		return program, 0, fmt.Errorf("%w; install it, or call core.Init first in main or TestMain", installedErr)
 	}
-	if err := e.checkServed(*linked, "this program's watchdog"); err != nil {
-		return watchdog.Program{}, fmt.Errorf("%w; give core.Init the same Backends as core.Open", err)
+	for call, options := range slices.Backward(linked) {
+		if err = e.checkServed(options, "this program's watchdog"); err == nil {
+			program.Path, err = os.Executable()
+			return program, call, err
+		}
 	}
-	self, err := os.Executable()
-	return watchdog.Program{Path: self}, err
+	return program, 0, fmt.Errorf("%w; give core.Init the same Backends as core.Open", err)
 }
 
 // checkServed fails if a watchdog could not reach one of the engine's in-process backends.
@@ -84,7 +99,8 @@ func (e *Engine) checkServed(linked Options, who string) error {
 func (e *Engine) startWatchdog(ctx context.Context, config watchdog.Config) (*watchdog.Handle, error) {
 	config.CacheDir, config.PluginDirs = e.options.CacheDir, e.options.PluginDirs
 	config.Ledger, config.CallTimeout = e.options.Ledger, e.options.CallTimeout
-	program, err := e.watchdogProgram()
+	program, initCall, err := e.watchdogProgram()
+	config.InitCall = initCall
 	var handle *watchdog.Handle
 	if err == nil {
 		handle, err = watchdog.Start(ctx, program, config)

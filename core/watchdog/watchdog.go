@@ -22,6 +22,8 @@ type Config struct {
 	Token string `json:"token,omitempty"`
 	// Run is set in place of Token for one run that outlives its starter.
 	Run ledger.RunID `json:"run,omitempty"`
+	// InitCall says which of the program's calls of core.Init serves, counting from 0.
+	InitCall int `json:"initCall,omitempty"`
 	// Sweep asks for one sweep at the start.
 	Sweep       bool          `json:"sweep,omitempty"`
 	CacheDir    string        `json:"cacheDir"`

@@ -15,6 +15,7 @@ func pluginCommand() command {
 		name: "plugin", summary: "List the backends, or test one.",
 		children: []command{
 			{name: "ls", summary: "List the plugins that a sweep would use, and start none.", define: func(*pflag.FlagSet) action { return listPlugins }},
+			pluginTestCommand(),
 		},
 	}
 }

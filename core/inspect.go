@@ -10,6 +10,9 @@ import (
 // Runs describes every run, oldest first, from the ledger alone.
 func (e *Engine) Runs(ctx context.Context) ([]RunStatus, error) { return e.sweeper.Status(ctx) }
 
+// Verdicts is Runs without the records, in one read of the ledger however many runs it has.
+func (e *Engine) Verdicts(ctx context.Context) ([]RunStatus, error) { return e.sweeper.Verdicts(ctx) }
+
 // Inspect describes one run, and asks its backends what it covers there.
 func (e *Engine) Inspect(ctx context.Context, id RunID) (RunStatus, error) {
 	if id == "" {

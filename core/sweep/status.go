@@ -55,6 +55,15 @@ type RecordStatus struct {
 
 // Status describes every run, oldest first, from the ledger alone.
 func (s *Sweeper) Status(ctx context.Context) ([]RunStatus, error) {
+	return s.survey(ctx, func(run ledger.Run) []RecordStatus { return s.describeRecords(ctx, run) })
+}
+
+// Verdicts is Status without the records, each of which costs a read.
+func (s *Sweeper) Verdicts(ctx context.Context) ([]RunStatus, error) {
+	return s.survey(ctx, func(ledger.Run) []RecordStatus { return nil })
+}
+
+func (s *Sweeper) survey(ctx context.Context, recordsOf func(ledger.Run) []RecordStatus) ([]RunStatus, error) {
 	runs, err := s.Store.Runs(ctx, ledger.Query{})
 	if err != nil {
 		return nil, err
@@ -67,10 +76,11 @@ func (s *Sweeper) Status(ctx context.Context) ([]RunStatus, error) {
 	}
 	statuses := make([]RunStatus, len(runs))
 	for i, run := range runs {
-		statuses[i] = s.describe(ctx, run, func(id ledger.RunID) (ledger.Run, bool) {
+		statuses[i] = s.describe(run, func(id ledger.RunID) (ledger.Run, bool) {
 			parent, ok := byID[id]
 			return parent, ok
 		})
+		statuses[i].Records = recordsOf(run)
 	}
 	slices.SortFunc(statuses, func(a, b RunStatus) int { return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.ID, b.ID)) })
 	return statuses, nil
@@ -86,10 +96,11 @@ func (s *Sweeper) Inspect(ctx context.Context, id ledger.RunID) (RunStatus, erro
 		return RunStatus{}, fmt.Errorf("run %q %w", id, ledger.ErrNotFound)
 	}
 	run := runs[0]
-	status := s.describe(ctx, run, func(id ledger.RunID) (ledger.Run, bool) {
+	status := s.describe(run, func(id ledger.RunID) (ledger.Run, bool) {
 		parent, err := s.Store.Get(ctx, id)
 		return parent, err == nil
 	})
+	status.Records = s.describeRecords(ctx, run)
 	pool := dispatch.NewPassPool(s.Catalog)
 	defer pool.Close()
 	for i, record := range run.Records {
@@ -102,11 +113,11 @@ func (s *Sweeper) Inspect(ctx context.Context, id ledger.RunID) (RunStatus, erro
 	return status, nil
 }
 
-func (s *Sweeper) describe(ctx context.Context, run ledger.Run, find func(ledger.RunID) (ledger.Run, bool)) RunStatus {
+func (s *Sweeper) describe(run ledger.Run, find func(ledger.RunID) (ledger.Run, bool)) RunStatus {
 	standing := s.Judge(run)
 	status := RunStatus{
 		ID: run.ID, Verdict: Unknown, Reason: standing.Reason, Evidence: standing.Owner.Evidence,
-		Host: run.Host, Parent: run.Parent, Began: run.Began, Deadline: run.Deadline, Records: []RecordStatus{},
+		Host: run.Host, Parent: run.Parent, Began: run.Began, Deadline: run.Deadline,
 	}
 	switch ancestor := s.endedAncestor(run, find); {
 	case standing.Over:
@@ -125,6 +136,11 @@ func (s *Sweeper) describe(ctx context.Context, run ledger.Run, find func(ledger
 	if run.Ended != nil {
 		status.Ended = run.Ended.At
 	}
+	return status
+}
+
+func (s *Sweeper) describeRecords(ctx context.Context, run ledger.Run) []RecordStatus {
+	records := []RecordStatus{}
 	for _, record := range run.Records {
 		r := RecordStatus{Backend: record.Backend, Endpoint: record.Endpoint, Selectors: record.Selectors}
 		if !s.isHere(run, record) {
@@ -134,9 +150,9 @@ func (s *Sweeper) describe(ctx context.Context, run ledger.Run, find func(ledger
 		if r.Names = append([]ledger.Entry{}, entries...); err != nil {
 			r.Error = err.Error()
 		}
-		status.Records = append(status.Records, r)
+		records = append(records, r)
 	}
-	return status
+	return records
 }
 
 func (s *Sweeper) endedAncestor(run ledger.Run, find func(ledger.RunID) (ledger.Run, bool)) ledger.RunID {

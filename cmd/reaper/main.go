@@ -33,6 +33,7 @@ func root() command {
 			reconcileCommand(),
 			lsCommand(),
 			logCommand(),
+			serveCommand(),
 			pluginCommand(),
 			doctorCommand(),
 			versionCommand(),

@@ -89,7 +89,7 @@ func (c *Cmd) startTree(ctx context.Context, name string, activity *pump.Activit
 	if !e.isOff() {
 		spec.CacheDir = e.options.CacheDir
 		if _, err := r.enlist(ctx, contain.Backend, ledger.Entry{Kind: sdk.Sandbox, Name: name}); err != nil {
-			return err
+			return cmp.Or(context.Cause(ctx), err)
 		}
 	}
 	var err error

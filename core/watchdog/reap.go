@@ -25,6 +25,7 @@ func (w *watch) reap(ctx context.Context, runs []ledger.Run) {
 		}
 		settling := slices.ContainsFunc(report.Runs, func(r sweep.RecordResult) bool { return r.Reason == ledger.Settling })
 		mayPass := err != nil || slices.ContainsFunc(report.Runs, func(r sweep.RecordResult) bool { return r.Transient })
+		mayPass = mayPass || slices.ContainsFunc(w.reread(ctx, runs), awaitsChildren)
 		if !settling && (!mayPass || time.Now().After(giveUp)) {
 			w.log(report, err)
 			return
@@ -36,6 +37,12 @@ func (w *watch) reap(ctx context.Context, runs []ledger.Run) {
 		}
 		runs = w.reread(ctx, runs)
 	}
+}
+
+// awaitsChildren is true of a run that stays only for a child run, whose owner may have died in the
+// run's own process tree a moment ago.
+func awaitsChildren(run ledger.Run) bool {
+	return run.Ended != nil && !run.Ended.Quiet.IsZero() && !slices.ContainsFunc(run.Records, func(r ledger.Record) bool { return !r.Done })
 }
 
 func (w *watch) reread(ctx context.Context, runs []ledger.Run) (left []ledger.Run) {

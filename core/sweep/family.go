@@ -73,11 +73,16 @@ func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
 			gone[i] = p.reapFamily(ctx, child, order)
 		})
 	}
+	afterTrees := sync.OnceValue(func() *doomed { return p.markAgain(ctx, d, order) })
 	results := make([]RecordResult, len(d.Records))
 	for i, record := range d.Records {
 		work.Go(func() {
 			isTree := record.Backend == ProcessBackend
-			results[i] = p.reapRecord(ctx, d, record, turn{
+			marked := d
+			if !isTree {
+				marked = afterTrees()
+			}
+			results[i] = p.reapRecord(ctx, marked, record, turn{
 				wait: func() {
 					if !isTree {
 						order.trees.Wait()
@@ -95,7 +100,32 @@ func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
 		})
 	}
 	work.Wait()
-	return p.conclude(ctx, d, results, !slices.Contains(gone, false))
+	return p.conclude(ctx, afterTrees(), results, !slices.Contains(gone, false))
+}
+
+// markAgain returns a child as it stands once the family's trees have ended. Its owner is often in
+// one of them, and the parent cannot be forgotten while that owner counts as alive.
+func (p *pass) markAgain(ctx context.Context, d *doomed, order stages) *doomed {
+	if d.parent == nil || p.DryRun || !d.Ended.Quiet.IsZero() {
+		return d
+	}
+	order.trees.Wait()
+	later := *d
+	later.standing.Owner = p.judgeOwner(d.Run)
+	err := p.write(func() (err error) {
+		later.Run, err = p.Store.Update(ctx, d.ID, func(run *ledger.Run) error {
+			run.Ended = new(ending(*run, later.standing, p.Force))
+			return nil
+		})
+		return err
+	})
+	if errors.Is(err, ledger.ErrNotFound) { // Its owner has finished it.
+		later.Run = d.Run
+		later.Ended = new(ending(d.Run, later.standing, true))
+	} else if err != nil {
+		return d
+	}
+	return &later
 }
 
 // conclude forgets a run if nothing is left of it, and otherwise notes which records are done.

@@ -43,6 +43,9 @@ func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, 
 		return p.forceOut(ctx, d, about, RecordResult{Outcome: ledger.Kept, Reason: reason, Detail: detail})
 	}
 	r, err := p.prepare(ctx, d, about)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return result
+	}
 	if errors.Is(err, errNotConfigured) {
 		return p.forceOut(ctx, d, about, RecordResult{Outcome: ledger.Kept, Reason: ledger.NotConfigured, Detail: err.Error()})
 	}
@@ -76,6 +79,10 @@ func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, 
 func (p *pass) prepare(ctx context.Context, d *doomed, about subject) (*reaping, error) {
 	p.writing <- struct{}{}
 	entries, err := p.Store.Entries(ctx, d.Run, about.record)
+	if err == nil && d.Foreign == nil {
+		// A run that another has finished meanwhile has lost the marks on what it must spare.
+		_, err = p.Store.Get(ctx, d.ID)
+	}
 	<-p.writing
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/sweep"
+	"github.com/reaper/reaper/internal/scratch"
 )
 
 const (
@@ -17,6 +18,7 @@ const (
 
 // reap goes over some runs until they have settled, and what fails has failed for long enough.
 func (w *watch) reap(ctx context.Context, runs []ledger.Run) {
+	defer scratch.Tidy() // A plugin that was killed with its host has left its sockets.
 	var giveUp time.Time
 	for pause := firstRetry; len(runs) > 0; pause = min(2*pause, longestRetry) {
 		report, err := w.Reap(ctx, runs, sweep.Options{})

@@ -25,7 +25,8 @@ func Serve(open sdk.Opener) {
 	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Debug, Output: os.Stderr, JSONFormat: true})
 	hclog.SetDefault(logger)
 	// Once the host is dead, a log line would otherwise kill the plugin in mid-cleanup.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	// A TERM to a whole cgroup reaches the host too, which needs the plugin to wind down.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGTERM)
 
 	backend := newServer(open)
 	started := make(chan *grpc.Server, 1)

@@ -72,7 +72,7 @@ func (r *Run) publish(backend Target, env map[string]string) error {
 	defer r.mu.Unlock()
 	for name, value := range env {
 		if old, taken := r.env[name]; taken && old != value {
-			return invalid("cannot capture %s: another capture has set %s, and a client can follow only one", backend, name)
+			return invalid("cannot capture %s: another capture has set %s, and a client can follow only one; capture one target, and track what is made at the other", backend, name)
 		}
 	}
 	maps.Copy(r.env, env)

@@ -1,15 +1,38 @@
 export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
 
-.PHONY: build demo test proto
+GORELEASER ?= $(or $(shell command -v goreleaser),go run github.com/goreleaser/goreleaser/v2@v2.11.2)
+TARGETS ?= linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64
+BENCH ?= .
+ROUNDS ?= 5
+SEED ?= $(shell date +%s)
+
+.PHONY: build demo test torture bench dist proto
 
 build:
-	go build -trimpath -ldflags='-s -w' -o bin/ ./cmd/...
+	go build -ldflags='-s -w' -o bin/ ./cmd/...
 
+# With DOCKER=1 it also uses your Docker engine.
 demo: build
 	go run ./internal/demo bin
 
+# Most tests wait on other processes, so more of them run at once than there are cores.
 test:
-	go test -count=1 ./...
+	go test -count=1 -parallel 6 ./...
+
+torture:
+	go test -count=1 -v -timeout 2h ./e2e/torture -kills 10000 -docker-kills 300 -seed $(SEED)
+
+# One package at a time, so that no benchmark shares the machine.
+bench:
+	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x ./...
+
+# A commit with a tag gets its version, and any other is a snapshot. Nothing is published.
+dist:
+	mkdir -p .build/completions
+	for shell in bash zsh fish; do go run ./cmd/reaper completion $$shell >.build/completions/reaper.$$shell || exit; done
+	sed 's/TARGETS/$(TARGETS)/' packaging/goreleaser.yaml >.build/goreleaser.yaml
+	$(GORELEASER) release --config .build/goreleaser.yaml --clean --skip publish $(if $(shell git tag --points-at HEAD),,--snapshot)
 
 # Needs buf on PATH.
 proto:

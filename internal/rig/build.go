@@ -17,13 +17,18 @@ import (
 var (
 	built sync.Map // From a package to its func() (string, error).
 	// Tests pin HOME and the like, which would hide the build cache from the go command.
-	startingEnv = os.Environ()
+	startingEnv    = os.Environ()
+	startingDir, _ = os.Getwd()
 )
 
 // Root returns the checkout's top folder.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	for dir := startingDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	panic("the test was not started within the checkout")
 }
 
 // Build returns the executable of a main package, named from the checkout's top, such as

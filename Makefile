@@ -32,7 +32,7 @@ dist:
 	mkdir -p .build/completions
 	for shell in bash zsh fish; do go run ./cmd/reaper completion $$shell >.build/completions/reaper.$$shell || exit; done
 	sed 's/TARGETS/$(TARGETS)/' packaging/goreleaser.yaml >.build/goreleaser.yaml
-	$(GORELEASER) release --config .build/goreleaser.yaml --clean --skip publish $(if $(shell git tag --points-at HEAD),,--snapshot)
+	COMMIT=$$(git rev-parse --short HEAD) $(GORELEASER) release --config .build/goreleaser.yaml --clean --skip publish $(if $(shell git tag --points-at HEAD),,--snapshot)
 
 # Needs buf on PATH.
 proto:

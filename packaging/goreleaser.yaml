@@ -11,7 +11,6 @@ builds:
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
     ldflags: ["-s -w -X main.version={{ .Version }}"]
-    mod_timestamp: "{{ .CommitTimestamp }}"
   - {<<: *binary, id: docker, main: ./cmd/reaper-plugin-docker, binary: reaper-plugin-docker}
   - {<<: *binary, id: msb, main: ./cmd/reaper-plugin-msb, binary: reaper-plugin-msb}
   - {<<: *binary, id: process, main: ./cmd/reaper-plugin-process, binary: reaper-plugin-process}
@@ -44,7 +43,7 @@ checksum:
   name_template: checksums.txt
 
 snapshot:
-  version_template: "{{ .Version }}-snapshot.{{ .ShortCommit }}"
+  version_template: "{{ .Version }}-snapshot.{{ .Env.COMMIT }}"
 
 changelog:
   disable: true

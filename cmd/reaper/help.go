@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/spf13/pflag"
 )
 
 const helpWidth = 100
@@ -29,10 +31,16 @@ func (s *session) printHelp(w io.Writer, path []command) {
 		columns.Flush()
 	}
 	if flags, _ := c.ownFlags(); flags.HasFlags() {
-		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsagesWrapped(helpWidth))
+		fmt.Fprintf(w, "\nFlags:\n%s", usages(flags))
 	}
-	fmt.Fprintf(w, "\nFlags of every command:\n%s", s.flags.FlagUsagesWrapped(helpWidth))
+	fmt.Fprintf(w, "\nFlags of every command:\n%s", usages(s.flags))
 	if len(c.examples) > 0 {
 		fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.Join(c.examples, "\n  "))
 	}
+}
+
+// usages leaves out the value that a switch could be given.
+func usages(flags *pflag.FlagSet) string {
+	const optional = "[=true|false]"
+	return strings.ReplaceAll(flags.FlagUsagesWrapped(helpWidth), optional, strings.Repeat(" ", len(optional)))
 }

@@ -12,7 +12,6 @@ SEED ?= $(shell date +%s)
 build:
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
 
-# With DOCKER=1 it also uses your Docker engine.
 demo: build
 	go run ./internal/demo bin
 

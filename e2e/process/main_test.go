@@ -21,9 +21,9 @@ import (
 // roles are what the test binary plays when its first argument is "puppet".
 var roles = map[string]func(args []string) error{
 	"sleep": func([]string) error {
-		fmt.Println(os.Getpid())
+		_, err := fmt.Println(os.Getpid())
 		time.Sleep(2 * rig.Patience)
-		return nil
+		return err
 	},
 	// It leaves a sleeper behind, which holds the output.
 	"leave": func([]string) error {

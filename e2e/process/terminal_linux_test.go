@@ -34,10 +34,11 @@ func init() {
 			}
 		}()
 		fmt.Printf("[pid %d, job %d, terminals %t]\n", os.Getpid(), syscall.Getpgrp(), term.IsTerminal(0) && term.IsTerminal(1) && term.IsTerminal(2))
-		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		lines := bufio.NewScanner(os.Stdin)
+		for lines.Scan() {
 			fmt.Printf("[read %s]\n", lines.Text())
 		}
-		return nil
+		return lines.Err()
 	}
 }
 

@@ -117,10 +117,10 @@ func putLabelled(t *testing.T, files filebackend.Folder, name, run string) {
 func TestOnlyAnUndisturbedEndSkipsTheWaitForCreatesInFlight(t *testing.T) {
 	t.Parallel()
 	for script, settles := range map[string]bool{
-		"true":                   false,
-		"exit 1":                 false,
-		"sleep 120 &":            true,
-		"kill -TERM $$":          true,
+		"true":          false,
+		"exit 1":        false,
+		"sleep 120 &":   true,
+		"kill -TERM $$": true,
 		`trap 'exit 0' TERM; kill -TERM $WRAPPER; while :; do sleep 0.01; done`: true,
 	} {
 		t.Run(script, func(t *testing.T) {

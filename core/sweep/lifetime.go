@@ -19,7 +19,7 @@ import (
 // Held is a sandbox that a run keeps alive.
 type Held struct {
 	sdk.Resource
-	// Runs are the run and the others, not over, that cover it.
+	// Runs are the run and, unless it is borrowed, those that it would be handed over to.
 	Runs []ledger.Run
 	// Borrowed means that the run would not remove it, and so must not shorten its life either.
 	Borrowed bool
@@ -49,7 +49,7 @@ func (s *Sweeper) Held(ctx context.Context, run ledger.Run, record ledger.Record
 			continue // A namesake, which no run will hand over.
 		}
 		for _, other := range rivals {
-			if !other.over && other.covers(sandbox) {
+			if !h.Borrowed && !other.over && other.covers(sandbox) {
 				h.Runs = append(h.Runs, other.run)
 			}
 		}

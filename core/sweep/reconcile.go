@@ -47,7 +47,7 @@ func (s *Sweeper) Reconcile(ctx context.Context, scope Scope, options Options) (
 		return Reconciliation{}, err
 	}
 	if !conn.Capabilities.Labels || !slices.Contains(conn.Kinds, scope.Kind) {
-		return Reconciliation{}, fmt.Errorf("backend %s cannot list a %s by its labels, so it has no scope to reconcile", conn.Name, scope.Kind)
+		return Reconciliation{}, fmt.Errorf("backend %s cannot list a %s by its labels, so it has no scope to reconcile: %w", conn.Name, scope.Kind, errors.ErrUnsupported)
 	}
 	// Ages count from before the listing, so that a slow one makes nothing look older.
 	began := time.Now()

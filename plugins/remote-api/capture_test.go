@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -162,6 +163,28 @@ func TestClientCannotSlipItsSandboxOutOfTheRun(t *testing.T) {
 	wantLeft(t, mine.Deadline, time.Hour)
 	if !mine.Labels.Contain(ours) || mine.Labels["a"] != "1" || theirs.Labels.Contain(ours) || !theirs.Deadline.IsZero() {
 		t.Errorf("the run's sandbox is %+v, and the other %+v", mine, theirs)
+	}
+}
+
+func TestSandboxThatIsOffTheLeaseIsNotPutBackOnIt(t *testing.T) {
+	server := serve(t, "e2b")
+	c := startCapture(t, server, sdk.CaptureRequest{Lease: 10 * time.Minute})
+	leased, kept := c.create(t, `{"templateID":"base"}`), c.create(t, `{"templateID":"base"}`)
+	server.Change(kept.ID, func(box *hosted.Box) { box.Deadline = time.Now().Add(time.Hour) })
+	for id, want := range map[string]time.Duration{leased.ID: 10 * time.Minute, kept.ID: 2 * time.Hour} {
+		c.send(t, http.MethodPost, "/sandboxes/"+id+"/timeout", `{"timeout":7200}`)
+		box, _ := server.Get(id)
+		wantLeft(t, box.Deadline, want)
+	}
+}
+
+func TestCaptureWarnsOfAProviderWithNoLifetimes(t *testing.T) {
+	server := serve(t, "custom")
+	profile, err := os.ReadFile(server.Target)
+	rig.Check(t, err)
+	rig.Check(t, os.WriteFile(server.Target, append(profile, "capture: {env: BOXES_URL, creates: POST /v1/apps/main/boxes}\n"...), 0o600))
+	if log := startCapture(t, server, sdk.CaptureRequest{Lease: time.Minute}).log.String(); !strings.Contains(log, "cannot be given a deadline") {
+		t.Errorf("logged %q", log)
 	}
 }
 

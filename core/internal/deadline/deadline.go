@@ -92,7 +92,7 @@ func Extend(ctx context.Context, conn *dispatch.Conn, sandbox sdk.Resource, want
 	tries := []time.Time{Earliest(wanted, Labelled(sandbox))}
 	if now := time.Now(); tries[0].IsZero() {
 		// Some providers refuse what is past their cap, where others clamp it.
-		tries = []time.Time{now.AddDate(1, 0, 0), now.AddDate(0, 0, 1), now.Add(time.Hour)}
+		tries = []time.Time{now.Add(365 * 24 * time.Hour), now.Add(24 * time.Hour), now.Add(time.Hour)}
 	}
 	step := conn.Capabilities.DeadlineStep
 	for _, asked := range tries {

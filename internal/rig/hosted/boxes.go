@@ -91,7 +91,7 @@ func (s *Server) Has(name string) bool {
 // exists also runs the box's timer.
 func (s *Server) exists(box *Box) bool {
 	now := s.now()
-	if box.goneAt.IsZero() && !box.Deadline.IsZero() && !now.Before(box.Deadline) {
+	if !s.quirks.HoldTimers && box.goneAt.IsZero() && !box.Deadline.IsZero() && !now.Before(box.Deadline) {
 		if box.AutoPause {
 			box.State, box.Deadline = sdk.Paused, time.Time{}
 		} else {

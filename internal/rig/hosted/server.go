@@ -53,6 +53,8 @@ type Quirks struct {
 	IgnoreLifetime bool
 	// DeleteDelay is how long an asynchronous deletion takes.
 	DeleteDelay time.Duration
+	// HoldTimers lets no deadline act, so that a busy machine cannot cost a test its sandbox.
+	HoldTimers bool
 	// ClockSkew is how far the server's clock is ahead.
 	ClockSkew time.Duration
 }
@@ -121,6 +123,16 @@ func (s *Server) Fail(prefix string, status int, headers ...string) {
 		}
 		answer(w, status, object{"code": status, "message": "staged failure"})
 	})
+}
+
+// Expect checks that exactly these boxes exist.
+func (s *Server) Expect(t testing.TB, want ...Box) {
+	t.Helper()
+	sameID := func(a, b Box) bool { return a.ID == b.ID }
+	want = slices.SortedFunc(slices.Values(want), func(a, b Box) int { return a.serial - b.serial })
+	if got := s.Boxes(); !slices.EqualFunc(got, want, sameID) {
+		t.Fatalf("the provider has %d boxes, want %d:\n%+v\n%+v", len(got), len(want), got[:min(len(got), 10)], want[:min(len(want), 10)])
+	}
 }
 
 // Closing is closed when the test ends. An interceptor that blocks must also wait for it.

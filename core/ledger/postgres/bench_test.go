@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"testing"
@@ -51,7 +52,7 @@ func BenchmarkFindAndClaim(b *testing.B) {
 	}
 }
 
-// BenchmarkHeartbeat has 16 clients renew among 100,000 runs. An owner that renews less often than
+// BenchmarkHeartbeat has 16 clients beat among 100,000 runs. An owner that beats less often than
 // idleTime connects, and logs in, each time. The clients share the machine with the server.
 func BenchmarkHeartbeat(b *testing.B) {
 	const runs, clients = 100_000, 16
@@ -71,13 +72,24 @@ func BenchmarkHeartbeat(b *testing.B) {
 						if connection == "new" {
 							s.pool.Reset()
 						}
-						err = s.Renew(b.Context(), ledger.RunID(fmt.Sprint("r", 1+rand.IntN(runs))))
+						err = heartbeat(b.Context(), s, ledger.RunID(fmt.Sprint("r", 1+rand.IntN(runs))))
 					}
 					return err
 				})
 			}
 			rig.Check(b, renewing.Wait())
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "renewals/s")
+			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "heartbeats/s")
 		})
 	}
+}
+
+// heartbeat is what an owner does thrice a lease: it renews, and meanwhile reads its run.
+func heartbeat(ctx context.Context, s *store, id ledger.RunID) error {
+	var calls errgroup.Group
+	calls.Go(func() error { return s.Renew(ctx, id) })
+	calls.Go(func() error {
+		_, err := s.Get(ctx, id)
+		return err
+	})
+	return calls.Wait()
 }

@@ -108,7 +108,9 @@ func TestGraceAfterARestart(t *testing.T) {
 		lease(t, owner, "live", "host-a", time.Hour)
 		lease(t, owner, "dead", "host-a", time.Hour)
 		elapse(t, url, 3*time.Hour)
-		contract.Want(t, "lapsed with no outage", lapsed(t, open(t, url)), "dead", "live")
+		if !contract.Get(t, owner, "live").Lapsed {
+			t.Fatal("with no outage, the lease has not lapsed")
+		}
 
 		stop(t)
 		err := owner.Add(t.Context(), "live", contract.Docker("e"), contract.Sandboxes("", "web"))

@@ -123,6 +123,12 @@ func threeSweepers(t *testing.T) {
 			t.Errorf("a run that was not over has ended: %+v", ended)
 		}
 	}
+
+	// The lost machine's process records wait for it, until a person gives them up.
+	second.awaitMetric(`reaper_runs{verdict="over"}`, float64(len(dead)))
+	second.awaitMetric(oldestOrphanHere, 0)
+	firstMachine.Reaper("end", "--force", dead[0].id)
+	second.awaitMetric(`reaper_runs{verdict="over"}`, float64(len(dead)-1))
 }
 
 func outage(t *testing.T) {

@@ -28,7 +28,7 @@ type orphans map[orphan]time.Time
 
 // after returns the orphans that a sweep has left. One that has no ended mark, being foreign or past
 // --max-remove, counts from the sweep that first left it.
-func (before orphans) after(report core.Report, runs []core.RunStatus, swept time.Time) orphans {
+func (o orphans) after(report core.Report, runs []core.RunStatus, swept time.Time) orphans {
 	ended := map[core.RunID]time.Time{}
 	for _, run := range runs {
 		if run.Verdict == sweep.Over {
@@ -40,7 +40,7 @@ func (before orphans) after(report core.Report, runs []core.RunStatus, swept tim
 		at, isOver := ended[record.ID]
 		if where, isLeft := reachOf(record, report.DryRun); isOver && isLeft {
 			key := orphan{record.ID, where}
-			left[key] = cmp.Or(at, before[key], swept)
+			left[key] = cmp.Or(at, o[key], swept)
 		}
 	}
 	return left

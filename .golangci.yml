@@ -9,20 +9,20 @@ linters:
       rules:
         contract:
           list-mode: strict
-          files: ["**/sdk/*.go", "!$test"]
+          files: ["${base-path}/sdk/*.go", "!$test"]
           allow: [$gostd]
         core:
-          files: ["**/core/**", "!$test"]
+          files: ["${base-path}/core/**", "!$test"]
           deny:
             - {pkg: github.com/reaper/reaper/plugins, desc: core imports no plugin}
             - {pkg: github.com/reaper/reaper/cmd, desc: imports run from cmd to core}
         postgres:
-          files: ["**/core/**", "!**/core/ledger/postgres/**", "!$test"]
+          files: ["${base-path}/core/**", "!${base-path}/core/ledger/postgres/**", "!$test"]
           deny:
             - {pkg: github.com/jackc/pgx, desc: embedders link pgx only by choice}
             - {pkg: github.com/reaper/reaper/core/ledger/postgres, desc: embedders link pgx only by choice}
         plugins:
-          files: ["**/plugins/**", "**/sdk/**", "**/internal/contain/**", "!$test"]
+          files: ["${base-path}/plugins/**", "${base-path}/sdk/**", "${base-path}/internal/contain/**", "!$test"]
           deny:
             - {pkg: github.com/reaper/reaper/core, desc: plugins and the SDK import no core}
   exclusions:

@@ -16,7 +16,7 @@ import (
 const (
 	// DefaultReconcileGrace gives a creator time to bind what it has made.
 	DefaultReconcileGrace = 10 * time.Minute
-	// NoGrace, as [ReconcileOptions.Grace], protects nothing for being young or of unknown age.
+	// NoGrace is the [ReconcileOptions.Grace] that protects nothing for being young or of unknown age.
 	NoGrace time.Duration = -1
 )
 

@@ -43,7 +43,7 @@ func definePluginTest(flags *pflag.FlagSet) action {
 	flags.StringVar(&config.Image, "image", "", "start sandboxes from `IMAGE`")
 	kinds := flags.StringSlice("kind", nil, "make fixtures of `KIND`; repeatable (default: every declared kind but image)")
 	flags.StringVar(&config.Unreachable, "unreachable", "", "nothing answers at the target `T`")
-	flags.Var(reasons(config.Unsupported), "unsupported", "say why the backend lacks something, as `FEATURE,...=REASON`; repeatable")
+	flags.Var(reasons(config.Unsupported), "unsupported", "`FEATURE=REASON` says why the backend lacks a feature, or several with commas between; repeatable")
 	hooks := hookFlags(flags)
 	flags.Func("match", "run only the cases whose names match `REGEXP`", func(pattern string) (err error) {
 		config.Match, err = regexp.Compile(pattern)

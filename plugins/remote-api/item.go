@@ -53,6 +53,10 @@ func readLabels(path profile.Path, item any) (sdk.Labels, error) {
 	if !ok && value != nil {
 		return nil, fmt.Errorf("%q is not an object of labels; check fields.labels", path)
 	}
+	if value == nil && path != "" && holdsRunLabel(item) {
+		// Else a misspelt path would hide every sandbox, and their runs would be forgotten.
+		return nil, fmt.Errorf("a sandbox has its labels elsewhere than at %q; check fields.labels", path)
+	}
 	if len(object) == 0 {
 		return nil, nil
 	}
@@ -61,6 +65,16 @@ func readLabels(path profile.Path, item any) (sdk.Labels, error) {
 		labels[key], _ = profile.Scalar(value)
 	}
 	return labels, nil
+}
+
+func holdsRunLabel(value any) bool {
+	object, _ := value.(map[string]any)
+	for key, member := range object {
+		if key == sdk.LabelRun || holdsRunLabel(member) {
+			return true
+		}
+	}
+	return false
 }
 
 // readTime reads RFC 3339 or Unix time in any unit, and returns it by this machine's clock, which

@@ -109,6 +109,14 @@ func TestProfileWithoutPagingNoticesALink(t *testing.T) {
 	wantError(t, err, sdk.Permanent, "links to a next page")
 }
 
+func TestMisspeltLabelsFieldIsNoEmptyList(t *testing.T) {
+	server := serve(t, "custom")
+	b := open(t, edited(t, server, "labels: config.metadata", "labels: metadata"))
+	server.Add(hosted.Box{Labels: ours})
+	_, err := b.List(t.Context(), labelled(ours))
+	wantError(t, err, sdk.Permanent, "check fields.labels")
+}
+
 func TestNamesAreNotLeftToALaggingList(t *testing.T) {
 	server := serve(t, "daytona")
 	server.SetQuirks(hosted.Quirks{ListLag: time.Hour})

@@ -70,6 +70,7 @@ func TestOddNames(t *testing.T) {
 	for name, content := range map[string]string{
 		"---": "a --- b", "-x": "a-x", `a"b`: `"a""b"`, `a\b`: `"a\\b"`, "a/b": `"a\/b"`, "a b": "a%20b", "[a].*": "x [a].* y",
 		"ΟΔΟΣ": "οδος", "café": `"caf\u00e9"`, "📦": `"\ud83d\udce6"`,
+		"thé": "the\u0301", "ole\u0301": "olé", "db": "ｄｂ",
 	} {
 		wantFound(t, content, []string{name, "other"}, name)
 	}

@@ -19,14 +19,14 @@ const shortDigest = 12
 
 // spellings returns the ways in which tools write a name, folded.
 func spellings(name string) []string {
-	name = fold(name)
+	name, plain := fold(name), fold(asTyped(name))
 	if match := digest.FindStringSubmatch(name); match != nil {
 		return []string{match[1], match[1][:shortDigest]}
 	}
 	if uuid.MatchString(name) {
 		return []string{name, strings.ReplaceAll(name, "-", "")}
 	}
-	return []string{name}
+	return []string{name, plain}
 }
 
 // fold goes through upper case, since some letters have two lower-case forms.

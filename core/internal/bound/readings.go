@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // readings yields the text, and what else its writer may have meant by it.
@@ -23,7 +25,7 @@ func readings(s string, wide bool) iter.Seq[string] {
 		}
 		// Unescaped twice, for JSON that is kept in a JSON string.
 		for depth := 0; yield(s) && depth < 2; depth++ {
-			plain := strings.Map(asTyped, unescape(s))
+			plain := asTyped(unescape(s))
 			if plain == s {
 				return
 			}
@@ -40,16 +42,19 @@ func bytesOf(s string, order binary.AppendByteOrder) string {
 	return string(raw)
 }
 
-// asTyped undoes what word processors and web pages do to a name: dashes, and invisible characters.
-func asTyped(r rune) rune {
-	switch {
-	case r <= unicode.MaxASCII:
-	case unicode.Is(unicode.Cf, r):
-		return -1
-	case unicode.Is(unicode.Dash, r):
-		return '-'
-	}
-	return r
+// asTyped undoes what editors, file systems and web pages do to a name: other Unicode forms, other
+// dashes, and invisible characters.
+func asTyped(s string) string {
+	return norm.NFKC.String(strings.Map(func(r rune) rune {
+		switch {
+		case r <= unicode.MaxASCII:
+		case unicode.Is(unicode.Cf, r):
+			return -1
+		case unicode.Is(unicode.Dash, r):
+			return '-'
+		}
+		return r
+	}, s))
 }
 
 // escapes can hide a name, or join it to the word before: "a\nbox-1" holds box-1.

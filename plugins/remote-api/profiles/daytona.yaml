@@ -6,7 +6,7 @@ url:
 headers:
   Authorization: Bearer ${DAYTONA_API_KEY}
 
-concurrency: 64
+concurrency: 128
 rate: {per_second: 80, burst: 5000} # The lowest tier allows 10,000 calls a minute.
 settle: 40s # A create is held for up to 30 s, and the list lags.
 

@@ -6,7 +6,7 @@ url:
 headers:
   X-API-Key: ${E2B_API_KEY}
 
-concurrency: 64
+concurrency: 128
 rate: {per_second: 300, burst: 10000} # 20,000 calls in 30 s are allowed.
 settle: 70s # The server gives a request this long.
 

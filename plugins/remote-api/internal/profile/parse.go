@@ -31,8 +31,9 @@ func Parse(file string, data []byte) (*Profile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s:1: %w", file, err)
 	}
-	p := &parser{file: file, lines: map[string]int{}}
-	root, err := p.document(source)
+	// Text that is copied from a web page has no-break spaces.
+	p := &parser{file: file, source: strings.ReplaceAll(source, "\u00a0", " "), lines: map[string]int{}}
+	root, err := p.document()
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +49,13 @@ func Parse(file string, data []byte) (*Profile, error) {
 
 // parser decodes key by key, which yaml.Unmarshal cannot, to know each key's line.
 type parser struct {
-	file  string
-	lines map[string]int
+	file, source string
+	lines        map[string]int
 }
 
-func (p *parser) document(source string) (*yaml.Node, error) {
+func (p *parser) document() (*yaml.Node, error) {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(source)); ; {
+	for decoder := yaml.NewDecoder(strings.NewReader(p.source)); ; {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF) && root == nil:
@@ -90,6 +91,14 @@ func (p *parser) decode(node *yaml.Node, into reflect.Value, key string) error {
 		return p.decodeMembers(node, into, key)
 	case reflect.Slice:
 		return p.decodeElements(node, into, key)
+	default:
+		return p.decodeScalar(node, into, key)
+	}
+}
+
+func (p *parser) decodeScalar(node *yaml.Node, into reflect.Value, key string) error {
+	if quoted := node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0; quoted && into.Kind() != reflect.String {
+		node = &yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}
 	}
 	fraction := into.Kind() == reflect.Int && node.ShortTag() == "!!float"
 	if fraction || node.Decode(into.Addr().Interface()) != nil {
@@ -186,5 +195,14 @@ func (p *parser) syntaxFault(err error) error {
 		line, _ = strconv.Atoi(parts[1])
 		cause = parts[2]
 	}
-	return fmt.Errorf("%s:%d: not valid YAML: %s", p.file, max(line, 1), text.Printable(cause))
+	line = max(line, 1)
+	if lines := strings.Split(p.source, "\n"); line <= len(lines) {
+		switch culprit := strings.TrimLeft(lines[line-1], " "); {
+		case strings.HasPrefix(culprit, "\t"):
+			cause = "indent with spaces, not tabs"
+		case strings.HasPrefix(culprit, "```"):
+			cause = "take out the ``` lines around it"
+		}
+	}
+	return fmt.Errorf("%s:%d: not valid YAML: %s", p.file, line, text.Printable(cause))
 }

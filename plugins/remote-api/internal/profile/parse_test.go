@@ -30,7 +30,8 @@ func TestBadProfileGetsFileLineAndCause(t *testing.T) {
 		strings.Repeat("#", 1<<20):             "1: a profile is at most 256 KiB",
 		minimal + "---\nurl: x":                "8: a second document",
 		minimal + "url: x":                     `8: not valid YAML: mapping key "url" already defined`,
-		edit("  id", "\tid"):                   "3: not valid YAML",
+		edit("  id", "\tid"):                   "3: not valid YAML: indent with spaces",
+		"```yaml\n" + minimal:                  "1: not valid YAML: take out the ```",
 		edit("  id: id", "  uid: id"):          "3: fields.uid: unknown key; the keys here are id, name,",
 		edit("  id: id", "  name: n"):          "2: fields.id: missing",
 		edit("url: ${URL}", ""):                "1: url: missing",
@@ -66,6 +67,7 @@ func TestProfileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	for _, source := range []string{
 		wide, "\uFEFF" + minimal, strings.ReplaceAll(minimal, "\n", "  \r\n"), "---\n" + minimal + "---\n",
 		strings.Replace(minimal, "GET ", "get  ", 1), strings.Replace(minimal, "id: id", "<<: {id: id}", 1), minimal + "get:\n",
+		strings.ReplaceAll(minimal, " ", "\u00a0"), minimal + `concurrency: "8"`,
 		`{"url":["${URL}"],"fields":{"id":"id"},"list":{"request":"GET /boxes"},"delete":{"request":"DELETE /boxes/{id}"}}`,
 	} {
 		if got, err := profile.Parse("p.yaml", []byte(source)); err != nil || !reflect.DeepEqual(got, clean) {

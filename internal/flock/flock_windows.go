@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/windows"
+
+	"github.com/reaper/reaper/internal/sharing"
 )
 
 // lockedByte lies far past any content, because Windows refuses reads of a locked range.
@@ -44,5 +46,14 @@ func idOf(*os.File) (FileID, error) { return 1, nil }
 // Remove releases the lock and deletes the file, unless the next holder has it open by then.
 func (l *Lock) Remove() {
 	l.Release()
-	_ = os.Remove(l.File.Name())
+	// A probe, too, has it open for a moment.
+	_ = sharing.Retry(func() error {
+		err := os.Remove(l.File.Name())
+		if err != nil {
+			if held, _, _ := Probe(l.File.Name()); held {
+				return nil
+			}
+		}
+		return err
+	})
 }

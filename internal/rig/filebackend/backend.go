@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/reaper/reaper/internal/sharing"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -64,7 +65,7 @@ func (b backend) RemoveByName(ctx context.Context, ref sdk.Ref) error {
 		return sdk.ErrGone
 	}
 	if err == nil {
-		err = os.Remove(b.path(ref.Kind, ref.Name))
+		err = sharing.Retry(func() error { return os.Remove(b.path(ref.Kind, ref.Name)) })
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return sdk.ErrGone

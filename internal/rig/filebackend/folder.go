@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reaper/reaper/internal/sharing"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -42,11 +43,11 @@ func (f Folder) SetFaults(faults Faults) error {
 	if err != nil {
 		return err
 	}
-	return os.Rename(staged, filepath.Join(string(f), "faults.json"))
+	return sharing.Retry(func() error { return os.Rename(staged, filepath.Join(string(f), "faults.json")) })
 }
 
 func (f Folder) faults() (faults Faults) {
-	data, _ := os.ReadFile(filepath.Join(string(f), "faults.json"))
+	data, _ := readFile(filepath.Join(string(f), "faults.json"))
 	_ = json.Unmarshal(data, &faults) // With no file there are none.
 	return faults
 }
@@ -58,6 +59,14 @@ func stage[T Faults | sdk.Resource](f Folder, value T) (path string, err error) 
 	}
 	path = filepath.Join(string(f), "staged-"+newID())
 	return path, os.WriteFile(path, data, 0o600)
+}
+
+func readFile(path string) (data []byte, err error) {
+	err = sharing.Retry(func() error {
+		data, err = os.ReadFile(path)
+		return err
+	})
+	return data, err
 }
 
 func newID() string { return strings.ToLower(rand.Text()) }
@@ -114,7 +123,7 @@ func (f Folder) Resources(kind sdk.Kind) (resources []sdk.Resource, err error) {
 }
 
 func (Folder) read(path string) (resource sdk.Resource, err error) {
-	data, err := os.ReadFile(path)
+	data, err := readFile(path)
 	if err != nil {
 		return resource, err
 	}

@@ -2,7 +2,7 @@
 # Runs the Windows builds of the tests under Wine. Arguments, if any, replace the list of packages.
 set -euo pipefail
 
-packages=(./internal/contain ./internal/pump ./plugins/process ./sdk/plugin)
+packages=(./core ./core/ledger ./core/liveness ./e2e/process ./internal/contain ./internal/pump ./plugins/process ./sdk/plugin)
 [ $# -eq 0 ] || packages=("$@")
 
 work=$(mktemp -d)
@@ -39,7 +39,7 @@ overlay() {
 		printf '"%s":"%s",' "$folder/$file" "$work/$name.go"
 	done
 }
-commands=(./cmd/reaper-plugin-process)
+commands=(./cmd/reaper ./cmd/reaper-plugin-process)
 entries=$(overlay wine_test.go "${packages[@]}"; overlay wine.go "${commands[@]}")
 echo "{\"Replace\":{${entries%,}}}" >"$work/overlay.json"
 flags=(-overlay "$work/overlay.json" -ldflags='-checklinkname=0 -s -w')
@@ -48,4 +48,4 @@ GOOS=windows go build "${flags[@]}" -buildvcs=false -o "$work/bin/" "${commands[
 wait "$prefix" || { cat "$work/prefix.log"; exit 1; }
 # What these tests skip on Windows has run on Linux.
 env -u REAPER_TEST_NO_SKIP REAPER_TEST_BIN="Z:$work/bin" GOOS=windows \
-	go test "${flags[@]}" -vet=off -count=1 -timeout 100s -exec wine "${packages[@]}"
+	go test "${flags[@]}" -vet=off -count=1 -timeout 300s -exec wine "${packages[@]}"

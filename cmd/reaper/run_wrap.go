@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,7 +44,7 @@ func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
 	defer stop()
 	run, err := r.enter(life, s)
 	if err != nil {
-		return exitFor(errors.Join(context.Cause(life), err), nil)
+		return setUpFailure(cmp.Or(context.Cause(life), err))
 	}
 	foreground := relay.OnTerminal()
 	signals := relay.Catch(foreground)
@@ -148,10 +149,17 @@ func isText(path string) bool {
 	return err == nil && bytes.IndexByte(head, 0) < 0
 }
 
+func setUpFailure(err error) error {
+	if errors.Is(err, core.ErrPastDue) {
+		return exitFor(err, nil)
+	}
+	return err
+}
+
 func startFailure(name string, err error) error {
 	status := contain.StartFailureCode(err)
 	if status == 0 {
-		return exitFor(err, nil)
+		return setUpFailure(err)
 	}
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err) // The wrappers only repeat the name.

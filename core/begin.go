@@ -87,18 +87,25 @@ func (e *Engine) BeginDetached(ctx context.Context, ownerPID int, options BeginO
 	if err := e.store(ctx, stored); err != nil {
 		return "", err
 	}
+	if err := e.watchDetached(ctx, stored.ID); err != nil {
+		return "", errors.Join(err, e.sweeper.Store.Forget(context.WithoutCancel(ctx), stored))
+	}
+	return stored.ID, nil
+}
+
+// watchDetached sees to the start-up sweep, and gives a run a watchdog of its own.
+func (e *Engine) watchDetached(ctx context.Context, id RunID) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.options.Mode != ModeOn {
 		e.startSweep()
-		return stored.ID, nil
+		return nil
 	}
-	handle, err := e.startWatchdog(ctx, watchdog.Config{Run: stored.ID, Sweep: e.swept == nil})
-	if err != nil {
-		return "", errors.Join(err, e.sweeper.Store.Forget(context.WithoutCancel(ctx), stored))
+	handle, err := e.startWatchdog(ctx, watchdog.Config{Run: id, Sweep: e.swept == nil})
+	if err == nil {
+		handle.Detach()
 	}
-	handle.Detach()
-	return stored.ID, nil
+	return err
 }
 
 // Join returns a run that was begun elsewhere: id, or else REAPER_RUN. Closing it ends only the

@@ -31,6 +31,7 @@ func root() command {
 			endCommand(),
 			sweepCommand(),
 			reconcileCommand(),
+			jobCommand(),
 			lsCommand(),
 			logCommand(),
 			serveCommand(),

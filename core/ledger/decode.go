@@ -36,6 +36,8 @@ func Decode(id RunID, data []byte) (Run, error) {
 		err = errors.New("it lacks a version, its own id or the time it began")
 	case run.Owner != nil && (run.Owner.PID <= 0 || run.Owner.Start == 0 && run.Owner.Started.IsZero()):
 		err = errors.New("its owner is no process")
+	case run.Job != nil && (run.Job.ID == "" || run.Job.Nonce == "" || run.Job.Dir == "" || run.Deadline.IsZero() || len(run.Records) == 0):
+		err = errors.New("its job lacks an id, a nonce, a folder, a deadline or a backend")
 	default:
 		err = checkRecords(run.Records)
 	}

@@ -32,6 +32,7 @@ type Run struct {
 	Watchdog string   `json:"watchdog,omitempty"`
 	Ended    *Ending  `json:"ended,omitempty"`
 	Records  []Record `json:"records,omitempty"`
+	Job      *Job     `json:"job,omitempty"`
 
 	// ReadAt is the store's clock when it read the run, and Lapsed its judgement of the lease.
 	ReadAt time.Time `json:"-"`

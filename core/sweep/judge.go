@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/reaper/reaper/core/ledger"
@@ -30,6 +31,8 @@ func (s *Sweeper) Judge(run ledger.Run) Standing {
 	switch {
 	case run.Ended != nil:
 		standing.Reason = run.Ended.Reason
+	case run.Job != nil:
+		standing.Over, standing.Reason, standing.Owner.Evidence = false, ledger.JobUnsaved, fmt.Sprintf("it lasts until the transcript of job %q is saved", run.Job.ID)
 	case standing.Owner.Lapsed:
 		standing.Reason = ledger.LeaseLapsed
 	case standing.Owner.State == liveness.Dead:

@@ -55,7 +55,7 @@ func (s *Sweeper) newPass(options Options) *pass {
 	}
 }
 
-func (p *pass) run(ctx context.Context, runs []ledger.Run, judge func(ledger.Run) Standing) (Report, error) {
+func (p *pass) reapRuns(ctx context.Context, runs []ledger.Run, judge func(ledger.Run) Standing) (Report, error) {
 	var over []*doomed
 	standings := make([]Standing, len(runs))
 	for i, run := range runs {
@@ -81,13 +81,15 @@ func (p *pass) run(ctx context.Context, runs []ledger.Run, judge func(ledger.Run
 	p.markAll(ctx, over)
 	p.reapAll(ctx, slices.DeleteFunc(over, func(d *doomed) bool { return d.skip }))
 
-	slices.SortStableFunc(p.results, func(a, b RecordResult) int {
-		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Backend, b.Backend), cmp.Compare(a.Endpoint, b.Endpoint))
-	})
+	slices.SortStableFunc(p.results, compareResults)
 	if p.results == nil {
 		p.results = []RecordResult{}
 	}
 	return Report{Runs: p.results, DryRun: p.DryRun}, ctx.Err()
+}
+
+func compareResults(a, b RecordResult) int {
+	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Backend, b.Backend), cmp.Compare(a.Endpoint, b.Endpoint))
 }
 
 func (p *pass) doom(run ledger.Run, standing Standing) *doomed {

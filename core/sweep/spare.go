@@ -25,6 +25,9 @@ func (r *remover) screen(ctx context.Context, resource sdk.Resource) ResourceRes
 		if !c.covers(resource) {
 			return spared(resource, ledger.NotCovered, "the run does not track it")
 		}
+		if c.borrows(resource) {
+			return spared(resource, ledger.Borrowed, "the job has not adopted it")
+		}
 		if why := c.namesake(resource); why != "" {
 			return spared(resource, ledger.Namesake, why)
 		}
@@ -140,7 +143,7 @@ func (r *remover) screenRivals(ctx context.Context, resource sdk.Resource, rival
 
 // handOver writes to the heir only if it would otherwise spare the resource in its turn.
 func (r *remover) handOver(ctx context.Context, resource sdk.Resource, heir *claim) error {
-	wouldSpare := heir.namesake(resource) != "" || resource.Labels[sdk.LabelRun] != "" && !heir.hasLabel(resource)
+	wouldSpare := heir.borrows(resource) || heir.namesake(resource) != "" || resource.Labels[sdk.LabelRun] != "" && !heir.hasLabel(resource)
 	if !wouldSpare || heir.run.Foreign != nil || heir.run.Flaw != nil || heir.hasMark(resource, ledger.Inherited) {
 		return nil
 	}

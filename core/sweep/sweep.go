@@ -65,6 +65,7 @@ func (s *Sweeper) Sweep(ctx context.Context, options Options) (Report, error) {
 	})
 	if err == nil && !options.DryRun {
 		s.Store.Tidy(ctx)
+		s.Transcripts().Tidy()
 		scratch.Tidy()
 	}
 	return report, err

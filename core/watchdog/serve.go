@@ -48,6 +48,9 @@ func Serve(sweeper *sweep.Sweeper, config Config) {
 		w.orders = readOrders()
 	} else if run, err := sweeper.Store.Get(ctx, config.Run); err == nil {
 		defer lease.Keep(sweeper, run, func(error) {})()
+		if !w.followJob(ctx, run) {
+			return
+		}
 	}
 	w.run(ctx)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/contain"
+	"github.com/reaper/reaper/internal/journal"
 )
 
 // waitingShell stands in for an idle watchdog, in a fraction of the memory.
@@ -27,8 +28,11 @@ const shell = "/bin/sh"
 var withheld = []string{
 	"RUNNER_TRACKING_ID", "VSTS_PROCESS_LOOKUP_ID", "BUILD_ID",
 	"JENKINS_NODE_COOKIE", "JENKINS_SERVER_COOKIE", "HUDSON_COOKIE", "HUDSON_SERVER_COOKIE",
-	"REAPER_RUN", "REAPER_LABEL",
+	"REAPER_RUN", "REAPER_LABEL", journal.MarkVariable,
 }
+
+// Withheld returns the variables that a process must not inherit if it is to outlive its starter.
+func Withheld() []string { return slices.Clone(withheld) }
 
 // Program is an executable that can serve as a watchdog.
 type Program struct {

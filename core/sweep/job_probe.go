@@ -1,0 +1,65 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/reaper/reaper/core/internal/dispatch"
+	"github.com/reaper/reaper/core/journal"
+	"github.com/reaper/reaper/core/ledger"
+	shell "github.com/reaper/reaper/internal/journal"
+	"github.com/reaper/reaper/sdk"
+)
+
+// Transcripts returns the saved jobs.
+func (s *Sweeper) Transcripts() journal.Transcripts { return journal.Transcripts(s.Catalog.CacheDir) }
+
+// JournalOf returns a job's journal at an opened backend.
+func JournalOf(conn *dispatch.Conn, job ledger.Job) shell.Journal {
+	folder := shell.Folder{Execer: conn, Dir: job.Dir}
+	// A job on the host works on when the tree that it named has gone.
+	if !conn.Capabilities.ExecOnHost {
+		folder.Sandbox = job.Sandbox
+	}
+	return shell.Journal{Folder: folder, ID: job.ID, Nonce: job.Nonce}
+}
+
+// OpenJournal reaches the journal of a job's run, by the rules of a sweep with no -b.
+func (s *Sweeper) OpenJournal(ctx context.Context, pool *dispatch.Pool, run ledger.Run) (shell.Journal, error) {
+	if _, why := (&pass{Sweeper: s}).outOfReach(run, run.Records[0]); why != "" {
+		return shell.Journal{}, errors.New(why)
+	}
+	conn, err := s.Connect(ctx, pool, run, run.Records[0])
+	if err != nil {
+		return shell.Journal{}, err
+	}
+	return JournalOf(conn, *run.Job), nil
+}
+
+// ProbeJob says how a job stands, and so what a sweep would do. It changes nothing.
+func (s *Sweeper) ProbeJob(ctx context.Context, j shell.Journal, run ledger.Run) journal.Status {
+	tail, err := j.Probe(ctx)
+	status := withTail(journal.Describe(run), tail)
+	status.State = shell.Judge(tail, err, shell.Clock{
+		Overdue: run.ReadAt.Sub(run.Deadline), LostAfter: run.Job.LostAfter, Starting: run.ReadAt.Sub(run.Began) < s.Catalog.CallTimeout,
+	})
+	stopped := map[ledger.Reason]journal.State{ledger.JobExpired: journal.Expired, ledger.EndedByCall: journal.Stopped}
+	switch {
+	case sdk.Classify(err).Class == sdk.Gone:
+		status.Detail = "its sandbox is gone"
+	case err != nil:
+		status.Detail = err.Error()
+	default:
+		status.State = cmp.Or(stopped[run.Job.Stopping], status.State)
+	}
+	return status
+}
+
+func withTail(status journal.Status, tail shell.Tail) journal.Status {
+	status.StdoutBytes, status.StderrBytes = tail.Stdout, tail.Stderr
+	if tail.Finished {
+		status.ExitCode = &tail.ExitCode
+	}
+	return status
+}

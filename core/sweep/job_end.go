@@ -143,10 +143,11 @@ func (j *endingJob) conclude(ctx context.Context, save func(context.Context) (jo
 }
 
 // lock shuts out this machine's other savers, and those of a shared ledger.
-func (j *endingJob) lock(ctx context.Context) (unlock func(), err error) {
+func (j *endingJob) lock(ctx context.Context) (func(), error) {
 	waiting, cancel := context.WithTimeout(ctx, j.Catalog.CallTimeout)
 	defer cancel()
-	if unlock, err = j.Transcripts().Lock(waiting, j.ID); err != nil {
+	unlock, err := j.Transcripts().Lock(waiting, j.ID)
+	if err != nil {
 		if waiting.Err() != nil && ctx.Err() == nil {
 			err = errSaving
 		}

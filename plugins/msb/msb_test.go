@@ -73,7 +73,8 @@ func TestConformanceWithAStandInForRunningVMs(t *testing.T) {
 	t.Parallel()
 	home := msbrig.NewStandIn(t)
 	config := suiteFor(t, home)
-	config.Match = regexp.MustCompile("^(create|exec|calls)/|list/stopped|remove/concurrently")
+	config.Match = regexp.MustCompile("^(create|exec|journal|calls)/|list/stopped|remove/concurrently")
+	config.JournalSize = 20 << 20
 	config.Command = []string{"sleep", "600"}
 	config.Stall = func(context.Context) (conformance.Stall, error) {
 		home.Stage(t, msbrig.Stall)

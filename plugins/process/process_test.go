@@ -70,6 +70,7 @@ func TestConformance(t *testing.T) {
 				},
 				Command:     []string{self, "fixture", dir},
 				Witness:     func(_ context.Context, ref sdk.Ref) (bool, error) { return witness(dir, ref) },
+				JournalSize: map[string]int64{"on": 1 << 20}[cgroups], // Once at full size is enough.
 				Match:       cases,
 				Unreachable: "another-host",
 				Unsupported: map[conformance.Feature]string{

@@ -37,6 +37,14 @@ func cases() []testCase {
 		{name: "exec/arguments", needs: Exec, run: execPassesArguments},
 		{name: "exec/absent", needs: Exec, run: execInAbsentSandbox},
 		{name: "exec/background", needs: Exec, run: execLeavesBackground},
+		{name: "journal/finished", needs: Exec, run: journalFinishes},
+		{name: "journal/producing", needs: Exec, run: journalProduces},
+		{name: "journal/expired", needs: Exec, run: journalExpires},
+		{name: "journal/lost", needs: Exec, run: journalIsUnknownOrLost},
+		{name: "journal/hostile-id", needs: Exec, run: journalIDIsData},
+		{name: "journal/prune", needs: Exec, run: journalsArePruned},
+		{name: "journal/age-gate", needs: Exec, run: journalAgesNeedAWitness},
+		{name: "journal/large", needs: Exec, run: journalIsLarge},
 		{name: "capture/stamps", needs: Capture, run: captureStamps},
 	}
 }

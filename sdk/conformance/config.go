@@ -51,6 +51,8 @@ type Config struct {
 	Unsupported map[Feature]string
 	// Match selects cases by name. The report lists the others as left out. Nil selects all.
 	Match *regexp.Regexp
+	// JournalSize is the length in bytes of the large journal that is read through Exec. Zero means 1 GiB.
+	JournalSize int64
 	// Timeout bounds each case, and then its cleanup. Zero means two minutes.
 	Timeout time.Duration
 }

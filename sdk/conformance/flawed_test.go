@@ -170,13 +170,35 @@ func (b *flawed) Exec(ctx context.Context, req sdk.ExecRequest) (int, error) {
 		req.Command = slices.DeleteFunc(req.Command, func(arg string) bool { return arg == "" })
 	case "kills the background":
 		req.Command[2] = strings.Replace(req.Command[2], "2>&1 &", "2>&1 & kill $!", 1)
+	case "splits arguments":
+		if last := len(req.Command) - 1; strings.HasPrefix(req.Command[last], "a;") {
+			req.Command = append(req.Command[:last], strings.Fields(req.Command[last])...)
+		}
+	}
+	if edit, edits := scriptEdits[b.flaw]; edits {
+		for i, arg := range req.Command {
+			req.Command[i] = strings.Replace(arg, edit[0], edit[1], 1)
+		}
 	}
 	cmd := exec.CommandContext(ctx, req.Command[0], req.Command[1:]...)
 	cmd.Stdout, cmd.Stderr = req.Stdout, req.Stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return 0, err
 	}
+	if b.flaw == "hides exit codes" {
+		return 0, nil
+	}
 	return cmd.ProcessState.ExitCode(), nil
+}
+
+// scriptEdits are flaws of the sandbox's tools, as what a script says and what it then does.
+var scriptEdits = map[string][2]string{
+	"passes only ASCII":       {`exec "$@"`, `"$@" | LC_ALL=C tr '\200-\377' '?'`},
+	"cuts output short":       {`exec "$@"`, `"$@" | head -c 1000000`},
+	"touches what it reads":   {`dd if="$job_out"`, `touch "$job_out"; dd if="$job_out"`},
+	"reads the whole journal": {`dd if="$job_out"`, `cksum "$job_out" >/dev/null; dd if="$job_out"`},
+	"only claims to stop":     {"\nend_workers\n", "\necho stopped; exit\n"},
+	"has no stat":             {"if stat ", "stat() { false; }; if stat "},
 }
 
 func (b *flawed) Capture(_ context.Context, req sdk.CaptureRequest) (sdk.Capture, error) {

@@ -120,6 +120,7 @@ func start(t *testing.T, flaw string) (*provider, conformance.Config) {
 			made, err := createAt(ctx, env[urlVariable], req)
 			return made.Ref, err
 		},
+		JournalSize: 20 << 20,
 		Unreachable: "http://127.0.0.1:1",
 		Outage: func(context.Context) (func() error, error) {
 			p.down.Store(true)

@@ -85,6 +85,15 @@ func TestEveryCaseCatchesAFlaw(t *testing.T) {
 		{"drops empty arguments", "exec/arguments", "received the arguments"},
 		{"runs commands anywhere", "exec/absent", "want a gone error"},
 		{"kills the background", "exec/background", ""},
+		{"passes only ASCII", "journal/finished", "transcript is"},
+		{"touches what it reads", "journal/producing", "changed"},
+		{"only claims to stop", "journal/expired", "runs on"},
+		{"runs commands anywhere", "journal/lost", "want lost"},
+		{"splits arguments", "journal/hostile-id", "transcript is"},
+		{"hides exit codes", "journal/prune", "pruning gave"},
+		{"cuts output short", "journal/large", "ended at byte"},
+		{"reads the whole journal", "journal/large", "a probe reads"},
+		{"has no stat", "journal/age-gate", "is unavailable, want listed"},
 		{"stamps nothing", "capture/stamps", "gave []"},
 		{"hides the real endpoint", "capture/stamps", "want the real endpoint"},
 		{"never stops capturing", "capture/stamps", "after it was stopped"},
@@ -143,7 +152,7 @@ func TestNoSkipIsSilent(t *testing.T) {
 	want(t, report, "exec/streams", conformance.Unsupported, "it has no shell")
 	want(t, report, "list/labels", conformance.Failed, "--unsupported labels=REASON")
 	want(t, report, "list/unreachable", conformance.Failed, "--unreachable")
-	for _, part := range []string{"it has no shell", "4 unsupported", "no witness"} {
+	for _, part := range []string{"it has no shell", "12 unsupported", "no witness"} {
 		if !strings.Contains(report.String(), part) {
 			t.Errorf("the printed report lacks %q:\n%s", part, report)
 		}

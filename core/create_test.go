@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/filebackend"
 	"github.com/reaper/reaper/internal/rig/hosted"
@@ -25,11 +27,14 @@ type hostedRun struct {
 	engine *core.Engine
 }
 
-func beginHosted(t *testing.T, server *hosted.Server, options core.BeginOptions) hostedRun {
+func beginHosted(t *testing.T, server *hosted.Server, options core.BeginOptions, changes ...func(*core.Options)) hostedRun {
 	server.Setenv(t)
 	t.Setenv("REAPER_REMOTE_API_SETTLE", "0s")
 	setup := newPlace(t).options(core.ModeSweep)
 	setup.Backends = map[string]sdk.Opener{"remote-api": remoteapi.Open}
+	for _, change := range changes {
+		change(&setup)
+	}
 	engine, err := core.Open(t.Context(), setup)
 	rig.Check(t, err)
 	t.Cleanup(func() { _ = engine.Close(context.Background()) })
@@ -97,6 +102,40 @@ func TestALeaseOfWholeMinutesLosesNoneToRounding(t *testing.T) {
 	if _, box := run.create(sdk.CreateRequest{}); box.Deadline.Sub(box.Created).Round(time.Minute) != 2*time.Minute {
 		t.Errorf("made %+v", box)
 	}
+}
+
+// outage is a ledger that can be put out of reach.
+type outage struct {
+	ledger.Store
+	down atomic.Bool
+}
+
+func (o *outage) Get(ctx context.Context, id ledger.RunID) (ledger.Run, error) {
+	if o.down.Load() {
+		<-ctx.Done()
+		return ledger.Run{}, ctx.Err()
+	}
+	return o.Store.Get(ctx, id)
+}
+
+func TestALeaseOutlastsALedgerThatIsOutOfReach(t *testing.T) {
+	store := &outage{}
+	run := beginHosted(t, hosted.E2B(t), core.BeginOptions{Lease: time.Second}, func(options *core.Options) {
+		store.Store, options.Ledger = ledger.NewFiles(options.CacheDir), "outage:"
+		options.OpenLedger = func(context.Context, string, string) (ledger.Store, error) { return store, nil }
+	})
+	run.SetQuirks(hosted.Quirks{HoldTimers: true})
+	awaitPushes := func(box hosted.Box) {
+		want := len(run.Calls("POST /sandboxes/"+box.ID)) + 3
+		rig.Eventually(t, "the lease is renewed", func() bool { return len(run.Calls("POST /sandboxes/"+box.ID)) >= want })
+	}
+	tracked := run.Add(hosted.Box{})
+	rig.Check(t, run.Track(t.Context(), core.Selection{Backend: core.Target(run.Backend()), Names: []string{tracked.ID}}))
+	awaitPushes(tracked)
+	store.down.Store(true)
+	defer store.down.Store(false)
+	awaitPushes(run.Add(hosted.Box{Labels: run.Labels(), Deadline: time.Now()}))
+	awaitPushes(tracked)
 }
 
 func TestCreateSaysPlainlyWhenTheDeadlineIsNotKept(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
-const shortLease = 2 * time.Second
+const shortLease = time.Second
 
 // leasing is a provider whose timers are held until the test lets time pass.
 type leasing struct {
@@ -113,7 +113,7 @@ func TestK20TheLeaseIsRenewedThroughoutATeardown(t *testing.T) {
 func TestALeaseNeverPassesTheDeadline(t *testing.T) {
 	l := newLeasing(t)
 	run := begin(l.w, l.flags()...)
-	hard := time.Now().Add(2 * shortLease).Truncate(time.Second)
+	hard := time.Now().Add(3 * shortLease).Truncate(time.Second)
 	box := l.Add(hosted.Box{Labels: sdk.Labels{sdk.LabelRun: run.id, sdk.LabelDeadline: strconv.FormatInt(hard.Unix(), 10)}, Deadline: hard})
 	witness := l.leased(run.id)
 	rig.Eventually(t, "the deadline has passed", func() bool { return time.Now().After(hard) })
@@ -158,7 +158,9 @@ func TestABoxReleasedWithKeepComesOffTheLease(t *testing.T) {
 		if r.URL.Path == "/sandboxes/"+kept.ID+"/timeout" && !held.Swap(true) {
 			keepBody(r)
 			close(arrived)
-			<-released
+			if <-released; r.Context().Err() != nil {
+				return // The machine is so busy that the push has timed out.
+			}
 		}
 		next.ServeHTTP(reply, r)
 	})

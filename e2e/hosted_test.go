@@ -204,26 +204,30 @@ func isClosed(c chan struct{}) bool {
 
 func TestK18ADeleteThatIsNotConfirmedStaysListed(t *testing.T) {
 	t.Parallel()
+	// Not t.Parallel: these mostly wait, and would hold up as many other tests.
+	var cases sync.WaitGroup
+	defer cases.Wait()
 	for _, status := range []int{http.StatusNoContent, http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusUnauthorized} {
-		t.Run(strconv.Itoa(status), func(t *testing.T) {
-			t.Parallel()
-			server := hosted.E2B(t)
-			w := hostedWorld(t, server)
-			stuck, other := server.Add(hosted.Box{}), server.Add(hosted.Box{})
-			run := deadRun(w, server.Backend(), stuck.ID, other.ID)
-			server.Fail("DELETE /sandboxes/"+stuck.ID, status)
-			expectReport(t, report(t, w, 1, "sweep"), "incomplete owner-dead", stuck.ID+" failed", other.ID+" removed")
-			server.Expect(t, stuck)
-			if listed := w.Reaper("ls", run.id); !strings.Contains(listed, stuck.ID) || strings.Contains(listed, other.ID) {
-				t.Errorf("want only %s listed:\n%s", stuck.ID, listed)
-			}
-			expectSummary(t, w, core.Summary{Runs: core.Teardowns{Unconfirmed: 1}, Resources: core.Teardowns{Confirmed: 1, Unconfirmed: 1}})
-
-			server.Intercept(nil)
-			expectReport(t, report(t, w, 0, "sweep"), "reaped owner-dead", stuck.ID+" removed")
-			expectSummary(t, w, core.Summary{Runs: core.Teardowns{Confirmed: 1}, Resources: core.Teardowns{Confirmed: 2}})
-		})
+		cases.Go(func() { t.Run(strconv.Itoa(status), func(t *testing.T) { testUnconfirmedDelete(t, status) }) })
 	}
+}
+
+func testUnconfirmedDelete(t *testing.T, status int) {
+	server := hosted.E2B(t)
+	w := hostedWorld(t, server)
+	stuck, other := server.Add(hosted.Box{}), server.Add(hosted.Box{})
+	run := deadRun(w, server.Backend(), stuck.ID, other.ID)
+	server.Fail("DELETE /sandboxes/"+stuck.ID, status)
+	expectReport(t, report(t, w, 1, "sweep"), "incomplete owner-dead", stuck.ID+" failed", other.ID+" removed")
+	server.Expect(t, stuck)
+	if listed := w.Reaper("ls", run.id); !strings.Contains(listed, stuck.ID) || strings.Contains(listed, other.ID) {
+		t.Errorf("want only %s listed:\n%s", stuck.ID, listed)
+	}
+	expectSummary(t, w, core.Summary{Runs: core.Teardowns{Unconfirmed: 1}, Resources: core.Teardowns{Confirmed: 1, Unconfirmed: 1}})
+
+	server.Intercept(nil)
+	expectReport(t, report(t, w, 0, "sweep"), "reaped owner-dead", stuck.ID+" removed")
+	expectSummary(t, w, core.Summary{Runs: core.Teardowns{Confirmed: 1}, Resources: core.Teardowns{Confirmed: 2}})
 }
 
 func TestABoxThatTheProviderDeletesAfterAFailureCountsAsConfirmed(t *testing.T) {

@@ -50,6 +50,18 @@ func TestInputPastAHostedLimitIsRefusedInLittleMemory(t *testing.T) {
 			server.Target = w.Write("bomb.yaml", bomb)
 			return []string{"--expired"}
 		}},
+		"endless listing": {"more than 1000000 sandboxes", func(_ *testing.T, _ *world.World, server *hosted.Server) []string {
+			server.Intercept(func(reply http.ResponseWriter, r *http.Request, _ http.Handler) {
+				first, _ := strconv.Atoi(r.URL.Query().Get("nextToken"))
+				reply.Header().Set("X-Next-Token", strconv.Itoa(first+5000))
+				page := []byte("[")
+				for id := first; id < first+5000; id++ {
+					page = fmt.Appendf(page, `{"sandboxID":"i%d"},`, id)
+				}
+				fmt.Fprintf(reply, "%s]", page[:len(page)-1])
+			})
+			return []string{"--expired"}
+		}},
 		"endless reply": {"over 16 MiB", func(_ *testing.T, _ *world.World, server *hosted.Server) []string {
 			server.Intercept(func(reply http.ResponseWriter, _ *http.Request, _ http.Handler) {
 				for err := error(nil); err == nil; {

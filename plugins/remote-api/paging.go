@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"net/url"
 	"regexp"
@@ -43,19 +44,23 @@ func (b *backend) listAll(ctx context.Context, labels sdk.Labels) ([]sdk.Resourc
 	}
 	var boxes []sdk.Resource
 	ids, cursors, stale := map[string]bool{}, map[string]bool{}, 0
+	// Of other people's sandboxes, a checksum is enough to tell that the list moves on.
+	others := map[uint32]struct{}{}
 	for cursor := ""; ; {
 		page, err := b.page(ctx, asked, cursor, size)
 		if err != nil {
 			return nil, err
 		}
-		stale++
+		met := len(ids) + len(others)
 		for _, box := range page.boxes {
-			if !ids[box.ID] {
-				ids[box.ID], stale = true, 0
-				if box.Labels.Contain(labels) {
-					boxes = append(boxes, box)
-				}
+			if !box.Labels.Contain(labels) {
+				others[crc32.ChecksumIEEE([]byte(box.ID))] = struct{}{}
+			} else if !ids[box.ID] {
+				ids[box.ID], boxes = true, append(boxes, box)
 			}
+		}
+		if stale++; len(ids)+len(others) > met {
+			stale = 0
 		}
 		switch {
 		case page.next == "":
@@ -65,7 +70,7 @@ func (b *backend) listAll(ctx context.Context, labels sdk.Labels) ([]sdk.Resourc
 			return boxes, nil
 		case cursors[page.next] || stale > maxStalePages:
 			return nil, fmt.Errorf("%s does not end: its cursor repeats or leads nowhere; check list.page", b.profile.List.Request)
-		case len(ids) > maxItems:
+		case len(ids)+len(others) > maxItems:
 			return nil, fmt.Errorf("%s has more than %d sandboxes; use more labels", b.profile.List.Request, maxItems)
 		}
 		cursor, cursors[page.next] = page.next, true

@@ -105,7 +105,9 @@ func (r runRequest) enter(ctx context.Context, s *session) (run *core.Run, err e
 	if r.join != nil {
 		run, err = engine.Join(ctx, *r.join)
 	} else {
-		run, err = engine.Begin(ctx, r.BeginOptions)
+		options := r.BeginOptions
+		options.Backends = append([]core.Target{contain.Backend}, r.Backends...) // It saves a write to the ledger.
+		run, err = engine.Begin(ctx, options)
 	}
 	if err != nil {
 		return nil, err

@@ -1,4 +1,6 @@
-//go:build amd64 || arm64
+// The victim has one thread, so the race detector would only slow its many starts.
+
+//go:build (amd64 || arm64) && !race
 
 package ledger_test
 
@@ -126,7 +128,7 @@ func liveUntil(t *testing.T, dir string, most int) (changes string) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd := exec.Command(os.Args[0])
-	cmd.Env, cmd.Stderr = append(os.Environ(), victimVariable+"="+dir, "GORACE=atexit_sleep_ms=0"), os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), victimVariable+"="+dir), os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Ptrace: true}
 	if err := cmd.Start(); err != nil {
 		rig.Missing(t, "killing a writer at each system call needs ptrace: "+err.Error())

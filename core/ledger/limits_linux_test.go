@@ -1,10 +1,12 @@
+// The race detector's own memory would count against the cap.
+
+//go:build !race
+
 package ledger_test
 
 import (
 	"os"
 	"os/exec"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -36,9 +38,6 @@ func alone(t *testing.T, prepare, check func(folder)) {
 
 // capMemory leaves the process less room than any of the files below would take.
 func capMemory(t testing.TB) {
-	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return // The race detector's own memory would count.
-	}
 	sizes, err := os.ReadFile("/proc/self/statm")
 	rig.Check(t, err)
 	dataPages, err := strconv.Atoi(strings.Fields(string(sizes))[5])

@@ -55,7 +55,7 @@ func BenchmarkFindAndClaim(b *testing.B) {
 // BenchmarkHeartbeat has 16 clients beat among 100,000 runs. An owner that beats less often than
 // idleTime connects, and logs in, each time. The clients share the machine with the server.
 func BenchmarkHeartbeat(b *testing.B) {
-	const runs, clients = 100_000, 16
+	const runs, clients, beatsEach = 100_000, 16, 50
 	url := fleet(b, 0, runs)
 	for _, connection := range []string{"kept", "new"} {
 		b.Run("connection="+connection, func(b *testing.B) {
@@ -64,21 +64,22 @@ func BenchmarkHeartbeat(b *testing.B) {
 				stores[i] = open(b, url)
 				rig.Check(b, stores[i].Renew(b.Context(), "r1"))
 			}
-			b.ResetTimer()
-			var renewing errgroup.Group
-			for i, s := range stores {
-				renewing.Go(func() (err error) {
-					for n := i; n < b.N && err == nil; n += clients {
-						if connection == "new" {
-							s.pool.Reset()
+			for b.Loop() {
+				var beating errgroup.Group
+				for _, s := range stores {
+					beating.Go(func() (err error) {
+						for n := 0; n < beatsEach && err == nil; n++ {
+							if connection == "new" {
+								s.pool.Reset()
+							}
+							err = heartbeat(b.Context(), s, ledger.RunID(fmt.Sprint("r", 1+rand.IntN(runs))))
 						}
-						err = heartbeat(b.Context(), s, ledger.RunID(fmt.Sprint("r", 1+rand.IntN(runs))))
-					}
-					return err
-				})
+						return err
+					})
+				}
+				rig.Check(b, beating.Wait())
 			}
-			rig.Check(b, renewing.Wait())
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "heartbeats/s")
+			b.ReportMetric(float64(b.N*clients*beatsEach)/b.Elapsed().Seconds(), "heartbeats/s")
 		})
 	}
 }

@@ -55,6 +55,14 @@ func (u dockerUser) run(script string, flags ...string) string {
 	return u.Reaper(underDocker(script, flags)...)
 }
 
+// outside runs a script in no run.
+func (u dockerUser) outside(script string) {
+	u.t.Helper()
+	if result := u.Start(u.Command("sh", "-ec", script)).Wait(); result.Code != 0 {
+		u.t.Fatalf("%s: %+v", script, result)
+	}
+}
+
 // hold is run for a script that then stays alive, until it is killed or finish is called.
 func (u dockerUser) hold(script string, flags ...string) (wrapper *world.Process, finish func()) {
 	u.t.Helper()
@@ -186,9 +194,7 @@ func TestDockerCaptureTakesOnlyNewVolumesAndImagesOnRequest(t *testing.T) {
 
 func TestDockerCaptureLeavesWhatIsKeptOrInherited(t *testing.T) {
 	u := newDockerUser(t).withCompose()
-	if result := u.Start(u.Command("docker-compose", "up", "--no-start")).Wait(); result.Code != 0 {
-		t.Fatalf("%+v", result)
-	}
+	u.outside(`docker-compose up --no-start`)
 	u.with("REAL=" + u.engine.Host).run(`FLAVOUR=changed docker-compose up --no-start
 		docker network create --internal $NAME-used
 		docker create --name $NAME-kept --network $NAME-used --label reaper.keep $IMAGE
@@ -210,16 +216,14 @@ func TestWithoutDockerCaptureOnlyLabelsAndTrackingCount(t *testing.T) {
 	u.expect("container -plain")
 }
 
-func TestDockerCaptureFollowsTheSelectedContext(t *testing.T) {
+func TestDockerCaptureHoldsThoughAContextIsSelected(t *testing.T) {
 	u := newDockerUser(t)
-	if result := u.Start(u.Command("docker", "context", "create", "chosen", "--docker", "host="+u.engine.Host)).Wait(); result.Code != 0 {
-		t.Fatalf("%+v", result)
-	}
+	u.outside(`docker context create chosen --docker host=$DOCKER_HOST`)
 	u.Write("docker-config/config.json", `{"currentContext":"chosen"}`)
 	// The variable names a dead socket, so that a mistake cannot lead to the machine's own engine.
 	u = u.with("DOCKER_CONTEXT=chosen", "DOCKER_HOST=unix://"+u.Dir+"/no-engine.sock")
-	u.Reaper("run", "-b", "docker:chosen", "--", "docker", "create", "--name", u.name+"-ours", dockerrig.Image)
-	u.expect()
+	u.Reaper("run", "-b", "docker:chosen", "--", "sh", "-ec", `docker create --name $NAME-ours $IMAGE; docker volume create $NAME-stays`)
+	u.expect("volume -stays")
 }
 
 func TestDockerCaptureServesACommandThatCleansUpOnItsGroupsSignal(t *testing.T) {

@@ -128,11 +128,13 @@ func TestCaptureCarriesBinaryStreams(t *testing.T) {
 func TestCaptureCarriesABuildKitSession(t *testing.T) {
 	f, name := shared(t), dockerrig.Name("buildkit")
 	dockerrig.NeedClients(t, "docker-buildx")
-	got := f.capture(t).run(t, `mkdir context; printf 'FROM %s\nCOPY file /\n' $IMAGE >context/Dockerfile; echo $1 >context/file
-		docker-buildx build -t $1 context; docker run --rm --network none $1 cat /file`, name)
+	c := f.capture(t)
+	got := c.run(t, `mkdir context; printf 'FROM %s\nCOPY file /\n' $IMAGE >context/Dockerfile; echo $1 >context/file
+		docker-buildx build -t $1 --label reaper.run=$2 context; docker run --rm --network none $1 cat /file`, name, c.labels[sdk.LabelRun])
 	if got != name {
 		t.Errorf("the image holds %q", got)
 	}
+	f.wantOwned(t, sdk.Labels{sdk.LabelRun: c.labels[sdk.LabelRun]}, sdk.Image, name+":latest")
 }
 
 func TestCaptureStreamsLogsAndEventsAsTheyCome(t *testing.T) {

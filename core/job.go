@@ -21,11 +21,13 @@ import (
 
 // The defaults of jobs.
 const (
-	DefaultJournalDir = "/tmp/reaper-jobs"
-	DefaultLostAfter  = time.Hour
-	DefaultRetention  = 7 * 24 * time.Hour
-	DefaultOrphanTTL  = 24 * time.Hour
+	DefaultLostAfter = time.Hour
+	DefaultRetention = 7 * 24 * time.Hour
+	DefaultOrphanTTL = 24 * time.Hour
 )
+
+// journalsFolder is reaper's own, so that a prune never meets a user's files.
+const journalsFolder = "reaper-jobs"
 
 // JobStatus describes a detached job.
 type JobStatus = journal.Status
@@ -35,7 +37,8 @@ type JobPlace struct {
 	Backend Target
 	// Sandbox is the name or id of one that exists. The process backend needs none.
 	Sandbox string
-	// Dir holds the journals: DefaultJournalDir in a sandbox, and in the cache folder on the host.
+	// Dir gets the folder reaper-jobs, for the journals. It is /tmp in a sandbox. On the host, they
+	// go to the cache folder unless it is set.
 	Dir string
 }
 
@@ -120,11 +123,13 @@ func (e *Engine) openPlace(ctx context.Context, place JobPlace) (conn *dispatch.
 	if conn, err = e.open(ctx, place.Backend, sdk.Sandbox); err != nil {
 		return nil, job, err
 	}
-	switch job.Dir = path.Clean(cmp.Or(place.Dir, DefaultJournalDir)); {
+	switch job.Dir = path.Join(cmp.Or(place.Dir, "/tmp"), journalsFolder); {
 	case !conn.Capabilities.Exec:
 		err = invalid("backend %s cannot run commands, so it has no jobs", conn.Name)
+	case conn.Capabilities.ExecOnHost && place.Dir == "":
+		job.Dir = e.sweeper.Transcripts().HostDir()
 	case conn.Capabilities.ExecOnHost:
-		job.Dir, err = filepath.Abs(cmp.Or(place.Dir, e.sweeper.Transcripts().HostDir()))
+		job.Dir, err = filepath.Abs(job.Dir)
 	case place.Sandbox == "":
 		err = invalid("name a sandbox on %s", conn.Name)
 	case !path.IsAbs(job.Dir):

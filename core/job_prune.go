@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -59,8 +60,10 @@ type pruner struct {
 	known  func() (knownJobs, error)
 }
 
-func (p *pruner) wrote(id string, job ledger.Job, place ledger.Record) bool {
-	return job.ID == id && place.SamePlace(p.conn.Record(p.sweeper.Probe.Host)) && sweep.JournalOf(p.conn, job).Folder == p.folder
+func (p *pruner) isHere(job ledger.Job, place ledger.Record) bool {
+	sandbox := cmp.Or(job.Sandbox.ID, job.Sandbox.Name) // It may have been renamed.
+	return job.Dir == p.folder.Dir && place.SamePlace(p.conn.Record(p.sweeper.Probe.Host)) &&
+		(p.conn.Capabilities.ExecOnHost || p.folder.Sandbox.Is(sandbox))
 }
 
 func (p *pruner) lookUp(ctx context.Context, id string) (shell.Reason, error) {
@@ -68,19 +71,24 @@ func (p *pruner) lookUp(ctx context.Context, id string) (shell.Reason, error) {
 	if err != nil {
 		return "", err
 	}
+	otherwise := shell.Orphan
 	for _, run := range jobs.open {
-		if p.wrote(id, *run.Job, run.Records[0]) {
+		if run.Job.ID != id {
+			continue
+		}
+		if p.isHere(*run.Job, run.Records[0]) {
 			return p.saveFirst(ctx, run)
 		}
+		otherwise = shell.NonTerminal // A link or a shared volume may lead to the same folder.
 	}
 	for _, transcript := range jobs.saved {
-		if p.wrote(id, transcript.Job, transcript.Place) {
+		if transcript.ID == id && p.isHere(transcript.Job, transcript.Place) {
 			if whole, err := p.holdsAll(ctx, transcript); whole || err != nil {
 				return shell.Saved, err
 			}
 		}
 	}
-	return shell.Orphan, nil
+	return otherwise, nil
 }
 
 func (p *pruner) saveFirst(ctx context.Context, run ledger.Run) (shell.Reason, error) {

@@ -87,6 +87,9 @@ func TestJobsShareASandboxAndTheLastRemovesIt(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	adopter, guest := b.start(gated, "--adopt", "--id", hostileJobID), b.start("echo guest; exec sleep 120", "--id", "guest")
+	b.name += "-renamed"
+	_, err := b.engine.Client.ContainerRename(t.Context(), adopter.Sandbox, client.ContainerRenameOptions{NewName: b.name})
+	rig.Check(t, err)
 	expectReport(t, report(t, b.World, 0, "sweep"), "kept job-producing", "kept job-producing")
 	b.finish(adopter)
 	expectReport(t, report(t, b.World, 0, "sweep"), "reaped job-finished", b.name+" spared handed-over", "kept job-producing")
@@ -215,6 +218,21 @@ func TestJobSurvivesFailedAndKilledSweeps(t *testing.T) {
 	if b.expectExists(false); len(j.transcripts()) != 1 || fingerprint(t, j.transcripts()[0]) != saved {
 		t.Errorf("the transcript was written again: %q", j.transcripts())
 	}
+}
+
+func TestJobIsNotLostWhileItsBackendIsDown(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	var down atomic.Bool
+	b.World = b.With("DOCKER_HOST=" + frontOf(t, b.engine, func(*http.Request) bool { return !down.Load() }))
+	j := b.start(gated, "--adopt", "--ttl", "4s", "--lost-after", "1ms")
+	b.finish(j)
+	down.Store(true)
+	rig.Eventually(t, "the job is overdue", func() bool { return b.Try("sweep").Code != 0 })
+	expectReport(t, report(t, b.World, 1, "sweep"), "incomplete job-unknown")
+	down.Store(false)
+	expectReport(t, report(t, b.World, 0, "sweep"), "reaped job-finished", b.name+" removed")
+	j.expectSaved("finished 3", whole)
 }
 
 // frontOf stands before the engine, and refuses the requests that admit does not.

@@ -189,13 +189,14 @@ func TestJobWatchdogSavesWithNoSweep(t *testing.T) {
 func TestJobIsSavedByThePruneThatFindsItFinished(t *testing.T) {
 	t.Parallel()
 	w := unwatched(world.New(t, "process"))
-	first := startJob(t, w, "echo first", "--id", "nightly")
+	dir := []string{"-b", "process", "--dir", "."}
+	w.Write("mine.ndjson", "not a journal")
+	first := startJob(t, w, "echo first", append(dir, "--id", "nightly")...)
 	first.awaitState(journal.Finished)
-	expectPruning(t, w, []string{"-b", "process"}, "deleted nightly saved")
+	expectPruning(t, w, dir, "deleted nightly saved")
 	first.expectSaved("finished 0", "first\n")
 
 	// The id is free again, and another cache folder's job takes it.
-	dir := []string{"-b", "process", "--dir", filepath.Join(w.Cache, "reaper", "journals")}
 	other := startJob(t, w.With("REAPER_CACHE_DIR="+filepath.Join(w.Dir, "other")), "echo other", append(dir, "--id", "nightly")...)
 	other.awaitState(journal.Finished)
 	expectPruning(t, w, dir, "kept nightly orphan-too-recent")
@@ -203,7 +204,9 @@ func TestJobIsSavedByThePruneThatFindsItFinished(t *testing.T) {
 
 	startJob(t, w, "echo second", "--id", "nightly").expectLogs("second\n")
 	first.ID = string(first.Run)
-	first.expectLogs("first\n")
+	if first.expectLogs("first\n"); !w.Exists("mine.ndjson") {
+		t.Error("a file beside the journals was pruned")
+	}
 }
 
 func TestJobTranscriptGoesAfterItsRetention(t *testing.T) {

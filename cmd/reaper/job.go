@@ -28,7 +28,7 @@ func placeFlags(flags *pflag.FlagSet) func() (core.JobPlace, error) {
 	var place core.JobPlace
 	backends := backendsFlag(flags, "the sandbox is on `NAME[:TARGET]`; with process, it is this machine")
 	flags.StringVar(&place.Sandbox, "sandbox", "", "the `NAME` or id of a running sandbox")
-	flags.StringVar(&place.Dir, "dir", "", "journals are in `DIR` there (default "+core.DefaultJournalDir+"; for process, in the cache folder)")
+	flags.StringVar(&place.Dir, "dir", "", "journals are in `DIR`/reaper-jobs (default /tmp; for process, they are in the cache folder)")
 	return func() (_ core.JobPlace, err error) {
 		place.Backend, err = backends.one()
 		return place, err

@@ -14,7 +14,7 @@ const jobPoll = 10 * time.Second
 // followJob probes a job now and then, and at its deadline. It reports whether the job's run has
 // ended and is still to be reaped.
 func (w *watch) followJob(ctx context.Context, run ledger.Run) bool {
-	for probed, sure := run.ReadAt, time.Now(); run.HasOpenJob(); {
+	for probed, sure := run.Began, time.Now(); run.HasOpenJob(); {
 		reachesDeadline := probed.Before(run.Deadline) && !run.ReadAt.Before(run.Deadline)
 		if reachesDeadline || run.ReadAt.Sub(probed) >= jobPoll {
 			probed = run.ReadAt

@@ -38,6 +38,9 @@ func Wanted(conn *dispatch.Conn, runs ...ledger.Run) time.Time {
 			step := conn.Capabilities.DeadlineStep
 			ends[i] = Earliest(run.Deadline, time.Now().Add(max(run.Lease.Truncate(step), step)+step/10))
 		}
+		if run.Job != nil {
+			ends[i] = run.Deadline.Add(run.Job.LostAfter) // Its transcript is saved after its deadline.
+		}
 		if ends[i].IsZero() {
 			return time.Time{}
 		}

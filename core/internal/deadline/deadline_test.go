@@ -10,6 +10,7 @@ import (
 
 	"github.com/reaper/reaper/core/internal/deadline"
 	"github.com/reaper/reaper/core/internal/dispatch"
+	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/sdk"
 )
@@ -61,5 +62,12 @@ func TestMoves(t *testing.T) {
 		if err != nil || !got.Equal(provider.deadline) || got.Sub(in(c.gets)).Abs() > 5*time.Minute {
 			t.Errorf("%s: got %s (%v), the provider has %s, want %s", name, got, err, provider.deadline, in(c.gets))
 		}
+	}
+}
+
+func TestAJobsSandboxOutlastsItsDeadline(t *testing.T) {
+	run := ledger.Run{Deadline: time.Now(), Job: &ledger.Job{LostAfter: time.Hour}}
+	if got := deadline.Wanted(&dispatch.Conn{}, run); got.Sub(run.Deadline) != time.Hour {
+		t.Errorf("the provider would delete it at %s, and the job expires at %s", got, run.Deadline)
 	}
 }

@@ -182,6 +182,7 @@ func (r *remover) screenUsers(ctx context.Context, resource sdk.Resource) (Resou
 			return spared(resource, ledger.InUse, fmt.Sprintf("%s %s uses it", user.Kind, user.Name)), nil
 		case ledger.Failed:
 			blocked = sdk.Retry(fmt.Errorf("%s %s uses it, and is not removed yet", user.Kind, user.Name), 0)
+		default: // It is gone.
 		}
 	}
 	if blocked != nil {

@@ -44,6 +44,19 @@ type (
 	ReceiptQuery = ledger.ReceiptQuery
 )
 
+// The outcomes of a record, and then of a resource. Package ledger names the reasons.
+const (
+	Reaped     = ledger.Reaped
+	Incomplete = ledger.Incomplete
+	Cleaned    = ledger.Cleaned
+	Kept       = ledger.Kept
+
+	Removed     = ledger.Removed
+	AlreadyGone = ledger.AlreadyGone
+	Spared      = ledger.Spared
+	Failed      = ledger.Failed
+)
+
 var (
 	// ErrInvalid marks a wrong call, which no retry can mend.
 	ErrInvalid = errors.New("invalid call")

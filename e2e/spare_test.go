@@ -111,6 +111,22 @@ func TestL6L7WhatALiveRunCoversStaysUntilThatRunEnds(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
+func TestANetworkGoesWithTheLastRunWhoseContainerUsesIt(t *testing.T) {
+	t.Parallel()
+	w, engine := dockerWorld(t)
+	network, guest := dockerrig.Name("net"), dockerrig.Name("guest")
+	host, visitor := begin(unwatched(w)), begin(unwatched(w), "-b", "docker")
+	host.Reaper("track", "-b", "docker", "--kind", "network", network)
+	engine.Network(t, network, nil)
+	engine.Create(t, guest, map[string]string{"reaper.run": visitor.id}, container.HostConfig{NetworkMode: container.NetworkMode(network)})
+
+	host.owner.Kill()
+	expectReport(t, report(t, w, 0, "sweep"), "reaped owner-dead", "kept owner-alive", network+" spared handed-over")
+	visitor.owner.Kill()
+	expectReport(t, report(t, w, 0, "sweep"), "reaped owner-dead", guest+" removed", network+" removed")
+	w.AwaitNothingLeft()
+}
+
 func TestL9OwnersThatStartAtOnceLoseNothing(t *testing.T) {
 	t.Parallel()
 	w := world.New(t, "process")

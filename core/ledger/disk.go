@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/reaper/reaper/internal/sharing"
 	"github.com/reaper/reaper/internal/trust"
 )
 
@@ -99,7 +100,7 @@ func replaceFile(path string, id RunID, data []byte) error {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = whileShared(func() error { return os.Rename(temp, path) })
+		err = sharing.Retry(func() error { return os.Rename(temp, path) })
 	}
 	if err != nil {
 		_ = os.Remove(temp)
@@ -110,7 +111,7 @@ func replaceFile(path string, id RunID, data []byte) error {
 
 func removeFiles(paths ...string) error {
 	for _, path := range paths {
-		if err := whileShared(func() error { return os.Remove(path) }); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := sharing.Retry(func() error { return os.Remove(path) }); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return writeFailure(err)
 		}
 	}

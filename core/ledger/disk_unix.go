@@ -36,5 +36,3 @@ func syncFolder(dir string) error {
 	}
 	return nil
 }
-
-func whileShared(change func() error) error { return change() }

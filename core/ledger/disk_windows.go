@@ -1,15 +1,13 @@
 package ledger
 
 import (
-	"errors"
 	"os"
-	"time"
 
-	"golang.org/x/sys/windows"
+	"github.com/reaper/reaper/internal/sharing"
 )
 
 func openFile(path string, flags int) (file *os.File, err error) {
-	err = whileShared(func() error {
+	err = sharing.Retry(func() error {
 		file, err = os.OpenFile(path, flags, 0o600)
 		return err
 	})
@@ -18,15 +16,3 @@ func openFile(path string, flags int) (file *os.File, err error) {
 
 // syncFolder does nothing: NTFS journals a folder's entries itself.
 func syncFolder(string) error { return nil }
-
-// whileShared repeats a change that Windows refuses while a reader has the file open.
-func whileShared(change func() error) error {
-	for pause := time.Millisecond; ; pause *= 2 {
-		err := change()
-		busy := errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
-		if !busy || pause > time.Second {
-			return err
-		}
-		time.Sleep(pause)
-	}
-}

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/reaper/reaper/internal/sharing"
 )
 
 const (
@@ -40,7 +42,7 @@ func (f *Files) WriteReceipts(ctx context.Context, receipts []Receipt) error {
 func (f *Files) appendReceipts(lines []byte) error {
 	older, newer := f.receiptPaths()
 	if info, err := os.Stat(newer); err == nil && info.Size()+int64(len(lines)) > receiptLogSize {
-		if err := whileShared(func() error { return os.Rename(newer, older) }); err != nil {
+		if err := sharing.Retry(func() error { return os.Rename(newer, older) }); err != nil {
 			return err
 		}
 	}

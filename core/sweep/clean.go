@@ -35,7 +35,9 @@ func (p *pass) clean(ctx context.Context, d *doomed) {
 
 // forgetIfEmpty forgets a run that covers nothing, which takes no mark and no plugin.
 func (p *pass) forgetIfEmpty(ctx context.Context, d *doomed, mark ledger.Ending) bool {
-	if mark.Quiet.IsZero() || len(d.children) > 0 || d.Foreign == nil && len(d.Records) > 0 {
+	// A lapsed lease can be renewed until the run is marked.
+	mayRenew := d.Ended == nil && mark.Reason == ledger.LeaseLapsed
+	if mayRenew || mark.Quiet.IsZero() || len(d.children) > 0 || d.Foreign == nil && len(d.Records) > 0 {
 		return false
 	}
 	for _, record := range d.Records {

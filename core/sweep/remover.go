@@ -105,7 +105,7 @@ func (r *remover) removeOne(ctx context.Context, resource sdk.Resource, rivals [
 		return result
 	}
 	if result, err := r.screenUsers(ctx, resource); result.Outcome != "" || err != nil {
-		return r.leaveToJobs(ctx, resource, result)
+		return result
 	}
 	if !r.tally.spend(r.place, resource.Ref, r.MaxRemove) {
 		return failed(resource.Ref, errors.New("it appeared after the plan was made, and is past --max-remove"))

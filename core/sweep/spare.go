@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -158,65 +157,4 @@ func (r *remover) handOver(ctx context.Context, resource sdk.Resource, heir *cla
 		return nil
 	}
 	return r.Store.Add(ctx, heir.run.ID, heir.record, []ledger.Entry{entry})
-}
-
-// errDeferred means that another run of the pass may yet remove what uses a resource.
-var errDeferred = errors.New("deferred")
-
-// screenUsers spares what a survivor uses, and keeps listed what waits for a doomed user to go.
-func (r *remover) screenUsers(ctx context.Context, resource sdk.Resource) (ResourceResult, error) {
-	var blocked error
-	for _, user := range resource.UsedBy {
-		fate := r.tally.fate(r.place, user)
-		if fate == "" && r.patient {
-			return ResourceResult{}, errDeferred
-		}
-		if fate == "" {
-			var err error
-			if fate, err = r.foresee(ctx, user); err != nil {
-				return failed(resource.Ref, err), nil
-			}
-		}
-		switch fate {
-		case ledger.Spared:
-			return spared(resource, ledger.InUse, fmt.Sprintf("%s %s uses it", user.Kind, user.Name)), nil
-		case ledger.Failed:
-			blocked = sdk.Retry(fmt.Errorf("%s %s uses it, and is not removed yet", user.Kind, user.Name), 0)
-		default: // It is gone.
-		}
-	}
-	if blocked != nil {
-		return failed(resource.Ref, blocked), nil
-	}
-	return ResourceResult{}, nil
-}
-
-// foresee tells the fate of a user that this pass has not met. One that a run which is over still
-// covers counts as failed: it has yet to go.
-func (r *remover) foresee(ctx context.Context, user sdk.Ref) (ledger.Outcome, error) {
-	found, err := r.conn.List(ctx, sdk.Filter{Kind: user.Kind, Names: []string{cmp.Or(user.ID, user.Name)}})
-	if err != nil || len(found) == 0 {
-		return ledger.AlreadyGone, err
-	}
-	if found[0].Labels.KeepAlive() {
-		return ledger.Spared, nil
-	}
-	rivals, err := r.findRivals(ctx, found[:1])
-	if err != nil {
-		return "", err
-	}
-	if owner, err := r.Store.Get(ctx, ledger.RunID(found[0].Labels[sdk.LabelRun])); err == nil {
-		rivals = append(rivals, rival{claim: newClaim(owner, ledger.Record{}, r.conn, nil), over: r.isOver(owner)})
-	}
-	fate := ledger.Spared
-	for _, other := range rivals {
-		if !other.covers(found[0]) {
-			continue
-		}
-		if !other.over {
-			return ledger.Spared, nil
-		}
-		fate = ledger.Failed
-	}
-	return fate, nil
 }

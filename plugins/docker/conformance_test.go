@@ -20,6 +20,9 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the suite reads a journal of 1 GiB")
+	}
 	engine, dir := shared(t).Engine, rig.TempDir(t)
 	var down, stalled atomic.Bool
 	var waiting atomic.Int64

@@ -186,8 +186,13 @@ func (f *Files) Forget(ctx context.Context, run Run) error {
 		return f.removeRecords(run)
 	}
 	return f.locked(ctx, run.ID, func() error {
-		if now, err := f.Get(ctx, run.ID); err == nil && len(now.Records) > len(run.Records) {
-			return fmt.Errorf("run %s %w", run.ID, ErrChanged)
+		if now, err := f.Get(ctx, run.ID); err == nil && now.Flaw == nil {
+			if len(now.Records) > len(run.Records) {
+				return fmt.Errorf("run %s %w", run.ID, ErrChanged)
+			}
+			if err := f.retire(now); err != nil {
+				return err
+			}
 		}
 		if err := f.removeRecords(run); err != nil {
 			return err
@@ -199,6 +204,18 @@ func (f *Files) Forget(ctx context.Context, run Run) error {
 		_ = os.Remove(f.LockPath(run.ID)) // Windows refuses while it is held. Its holder or Tidy removes it then.
 		return nil
 	})
+}
+
+// retire calls every record done before the run's marks go. Killed just after that, the run would
+// otherwise be reaped again, with nothing left to say what it had disowned.
+func (f *Files) retire(run Run) error {
+	if _, err := os.Lstat(f.ownerPath(run.ID, marksExt)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for i := range run.Records {
+		run.Records[i].Done = true
+	}
+	return f.writeOwner(run)
 }
 
 // removeRecords takes the lists first: left without their record, they would be kept for ever.

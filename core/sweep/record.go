@@ -81,7 +81,11 @@ func (p *pass) prepare(ctx context.Context, d *doomed, about subject) (*reaping,
 	entries, err := p.Store.Entries(ctx, d.Run, about.record)
 	if err == nil && d.Foreign == nil {
 		// A run that another has finished meanwhile has lost the marks on what it must spare.
-		_, err = p.Store.Get(ctx, d.ID)
+		var now ledger.Run
+		now, err = p.Store.Get(ctx, d.ID)
+		if record, _ := now.Find(about.record); record.Done {
+			err = ledger.ErrNotFound
+		}
 	}
 	<-p.writing
 	if err != nil {

@@ -29,8 +29,9 @@ func (s Stat) Ended() bool { return (s.State == 'Z' || s.State == 'X') && s.Thre
 
 // ReadStat reads a process's status, a zombie's too, or fails with ErrGone.
 func ReadStat(pid int) (Stat, error) {
-	stat, err := Stat{}, errors.New("/proc shows another PID namespace")
+	err := errors.New("/proc shows another PID namespace")
 	if procIsOurs() {
+		var stat Stat
 		if stat, err = readStat(strconv.Itoa(pid)); err == nil {
 			return stat, nil
 		}

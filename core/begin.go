@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/reaper/reaper/core/internal/lease"
@@ -60,10 +61,21 @@ func (e *Engine) Begin(ctx context.Context, options BeginOptions) (*Run, error) 
 		return nil, err
 	}
 	r.stopLease = lease.Keep(e.sweeper, stored, r.end)
+	r.unpin = pin(r)
 	if !stored.Deadline.IsZero() {
 		e.wakeWatchdog()
 	}
 	return e.admit(r)
+}
+
+// pin keeps a run from the garbage collector, which would free its lock while the owner lives.
+func pin(r *Run) (unpin func()) {
+	unpinned := make(chan struct{})
+	go func() {
+		<-unpinned
+		runtime.KeepAlive(r)
+	}()
+	return func() { close(unpinned) }
 }
 
 // BeginDetached begins a run that outlives this process, for Join and End. It lasts until its

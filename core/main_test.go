@@ -169,6 +169,9 @@ func obey(p place, mode core.Mode) {
 			err = run.Track(ctx, p.names(name))
 		case "release":
 			_, err = run.Release(ctx, p.names(name))
+		case "drop":
+			engine, run = nil, nil
+			collectGarbage()
 		}
 	}
 }

@@ -24,6 +24,7 @@ type Run struct {
 	stored    ledger.Run
 	joined    bool
 	lock      *flock.Lock
+	unpin     func()
 	stopLease func()
 	life      context.Context
 	end       context.CancelCauseFunc
@@ -146,6 +147,7 @@ func (r *Run) Close(ctx context.Context) (Report, error) {
 		r.report = Report{Runs: []sweep.RecordResult{}}
 		if r.lock != nil {
 			r.closeErr = errors.Join(r.closeErr, r.reap(ctx))
+			r.unpin()
 		}
 		r.engine.mu.Lock()
 		defer r.engine.mu.Unlock()

@@ -1,13 +1,45 @@
 package core_test
 
 import (
+	"context"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/internal/flock"
+	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/sdk"
 )
+
+// openWith opens an engine with no watchdog, and with some options changed.
+func (p place) openWith(change func(*core.Options)) *core.Engine {
+	p.Helper()
+	options := p.options(core.ModeSweep)
+	change(&options)
+	engine, err := core.Open(p.Context(), options)
+	rig.Check(p, err)
+	p.Cleanup(func() { _ = engine.Close(context.Background()) })
+	return engine
+}
+
+// afterRemoving returns a Progress that makes a sandbox the moment that another has gone.
+func (p place) afterRemoving(gone, made string, labels sdk.Labels) func(core.ResourceResult) {
+	var once sync.Once
+	return func(result core.ResourceResult) {
+		if result.Name != gone {
+			return
+		}
+		once.Do(func() {
+			if _, err := p.folder().Put(sdk.Resource{Ref: sdk.Ref{Name: made}, Labels: labels}); err != nil {
+				p.Error(err)
+			}
+		})
+	}
+}
 
 // In another PID namespace, a free lock is proof of death.
 func TestARunThatNobodyRefersToKeepsItsLock(t *testing.T) {
@@ -32,4 +64,19 @@ func collectGarbage() {
 		runtime.GC()
 		<-finalized
 	}
+}
+
+func TestANameIsFreeOnceItsResourceIsRemoved(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	p.faults(filebackend.Faults{Settle: 2 * time.Second})
+	engine := p.openWith(func(o *core.Options) { o.Progress = p.afterRemoving("db", "db", nil) })
+	run, err := engine.Begin(t.Context(), core.BeginOptions{})
+	rig.Check(t, err)
+	rig.Check(t, run.Track(t.Context(), p.names("db")))
+	p.put("db", nil)
+	_, err = run.Abort(t.Context())
+	rig.Check(t, err)
+	p.expect("db")
+	p.awaitEmptyLedger()
 }

@@ -34,6 +34,17 @@ func newClaim(run ledger.Run, record ledger.Record, conn *dispatch.Conn, entries
 	return c
 }
 
+// drop gives up names that are done with, so that a later look takes no new resource by them.
+func (c *claim) drop(done []ledger.Entry) {
+	for _, entry := range done {
+		delete(c.marks, refOf(entry))
+	}
+	c.entries = slices.DeleteFunc(c.entries, func(entry ledger.Entry) bool {
+		_, listed := c.marks[refOf(entry)]
+		return !listed
+	})
+}
+
 // kinds returns the backend's kinds in removal order, then any other that has names listed.
 func (c *claim) kinds() []sdk.Kind {
 	kinds := slices.Clone(c.conn.Kinds)

@@ -161,6 +161,7 @@ func (r *remover) settleAccounts(ctx context.Context, results []ResourceResult, 
 	if len(done) == 0 {
 		return nil
 	}
+	r.claim.drop(done)
 	return r.write(func() error { return r.Store.Drop(ctx, r.claim.run, r.claim.record, done) })
 }
 

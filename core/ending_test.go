@@ -80,3 +80,16 @@ func TestANameIsFreeOnceItsResourceIsRemoved(t *testing.T) {
 	p.expect("db")
 	p.awaitEmptyLedger()
 }
+
+func TestWhatIsDisownedStaysHoweverItsEndpointIsSpelled(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	p.faults(filebackend.Faults{Identity: "one"})
+	run := p.begin(core.BeginOptions{}, "kept", "other")
+	p.put("kept", nil)
+	p.put("other", nil)
+	_, err := run.Disown(t.Context(), core.Selection{Backend: p.target() + "/.", Names: []string{"kept"}})
+	rig.Check(t, err)
+	p.close(run)
+	p.expect("kept")
+}

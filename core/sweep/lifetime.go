@@ -83,11 +83,7 @@ func (s *Sweeper) passOn(ctx context.Context, conn *dispatch.Conn, from ledger.R
 }
 
 // letGo passes on the sandboxes that a run has disowned, and puts what comes of that in results.
-func (s *Sweeper) letGo(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, names []string, results []ResourceResult) error {
-	run, err := s.Store.Get(ctx, id)
-	if err != nil {
-		return err
-	}
+func (s *Sweeper) letGo(ctx context.Context, run ledger.Run, conn *dispatch.Conn, names []string, results []ResourceResult) error {
 	found, err := conn.List(ctx, sdk.Filter{Kind: sdk.Sandbox, Names: names})
 	if err != nil {
 		return fmt.Errorf("they are disowned, but the provider may still delete them; try again: %w", err)

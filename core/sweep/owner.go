@@ -57,9 +57,20 @@ func (s *Sweeper) Disown(ctx context.Context, id ledger.RunID, conn *dispatch.Co
 	if err := s.Store.Add(ctx, id, record, entries); err != nil {
 		return nil, err
 	}
-	var err error
+	run, err := s.Store.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	// The run may know the same place by another endpoint too.
+	for _, other := range run.Records {
+		if other.Endpoint != record.Endpoint && other.SamePlace(record) && slices.Contains(other.Kinds, kind) {
+			if err := s.Store.Add(ctx, id, other, entries); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if conn.HasLifetimes(kind) {
-		err = s.letGo(ctx, id, conn, names, results)
+		err = s.letGo(ctx, run, conn, names, results)
 	}
 	return results, errors.Join(err, s.newPass(Options{}).receipts(context.WithoutCancel(ctx), subject{run: id, record: record}, results))
 }

@@ -81,6 +81,32 @@ func TestANameIsFreeOnceItsResourceIsRemoved(t *testing.T) {
 	p.awaitEmptyLedger()
 }
 
+func TestWhatATreeCreatesUntilItIsKilledIsRemoved(t *testing.T) {
+	t.Parallel()
+	p, trees := newPlace(t), newPlace(t)
+	p.faults(filebackend.Faults{Settle: 2 * time.Second})
+	withTrees := map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
+	owner := p.openWith(func(o *core.Options) { o.Backends = withTrees })
+	run, err := owner.Begin(t.Context(), core.BeginOptions{Backends: []core.Target{p.target(), core.Target("process:" + trees.folder())}})
+	rig.Check(t, err)
+	trees.put("tree", run.Labels())
+	trees.faults(filebackend.Faults{Stuck: map[string]bool{"tree": true}})
+	if _, err := run.Abort(t.Context()); err == nil {
+		t.Fatal("Abort succeeded")
+	}
+
+	p.put("made-since", run.Labels())
+	trees.faults(filebackend.Faults{})
+	sweeper := p.openWith(func(o *core.Options) {
+		o.Backends, o.Progress = withTrees, p.afterRemoving("made-since", "in-flight", run.Labels())
+	})
+	_, err = sweeper.Sweep(t.Context(), core.SweepOptions{})
+	rig.Check(t, err)
+	trees.expect()
+	p.expect()
+	p.awaitEmptyLedger()
+}
+
 func TestWhatIsDisownedStaysHoweverItsEndpointIsSpelled(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)

@@ -56,11 +56,15 @@ func (c *claim) kinds() []sdk.Kind {
 	return kinds
 }
 
-func (c *claim) settlesAt() time.Time {
+// settlesAt allows for a process tree that went on creating after the mark, until it was killed.
+func (c *claim) settlesAt(treeKilled time.Time) time.Time {
 	if c.run.Ended.Clean {
 		return time.Time{}
 	}
 	since := cmp.Or(c.run.Ended.Quiet, c.run.Ended.At)
+	if treeKilled.After(since) {
+		since = treeKilled
+	}
 	return since.Add(c.conn.Settle)
 }
 

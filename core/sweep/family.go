@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/reaper/reaper/core/ledger"
 )
@@ -15,6 +17,8 @@ const ProcessBackend = "process"
 // stages orders the first looks within a family: process trees, then children, then parents.
 type stages struct {
 	trees *sync.WaitGroup
+	// killed is when the pass last removed one of the trees.
+	killed *atomic.Pointer[time.Time]
 	// looked counts the first looks of one run and its descendants.
 	looked map[*doomed]*sync.WaitGroup
 }
@@ -27,7 +31,8 @@ func (p *pass) reapAll(ctx context.Context, over []*doomed) {
 	}
 	for _, d := range over {
 		if d.parent == nil || d.parent.skip {
-			order := stages{trees: &sync.WaitGroup{}, looked: map[*doomed]*sync.WaitGroup{}}
+			order := stages{trees: &sync.WaitGroup{}, killed: &atomic.Pointer[time.Time]{}, looked: map[*doomed]*sync.WaitGroup{}}
+			order.killed.Store(&time.Time{})
 			order.count(d)
 			families.Go(func() { p.reapFamily(ctx, d, order) })
 		}
@@ -83,10 +88,17 @@ func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
 				marked = afterTrees()
 			}
 			results[i] = p.reapRecord(ctx, marked, record, turn{
-				wait: func() {
-					if !isTree {
-						order.trees.Wait()
-						order.waitForChildren(d)
+				wait: func() time.Time {
+					if isTree {
+						return time.Time{}
+					}
+					order.trees.Wait()
+					order.waitForChildren(d)
+					return *order.killed.Load()
+				},
+				removed: func() {
+					if isTree {
+						order.killed.Store(new(time.Now()))
 					}
 				},
 				end: sync.OnceFunc(func() {
@@ -130,12 +142,7 @@ func (p *pass) markAgain(ctx context.Context, d *doomed, order stages) *doomed {
 
 // conclude forgets a run if nothing is left of it, and otherwise notes which records are done.
 func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, childrenGone bool) (forgotten bool) {
-	var done []int
-	for i, result := range results {
-		if result.Outcome == ledger.Reaped || result.Outcome == ledger.Cleaned {
-			done = append(done, i)
-		}
-	}
+	done := finished(d.Records, results)
 	var err error
 	ownerLives := d.Ended.Quiet.IsZero()
 	switch {
@@ -162,6 +169,19 @@ func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, 
 		p.reportRecord(d.ID, records[i], result)
 	}
 	return forgotten
+}
+
+// finished returns the records that need no further look. While a process tree stands, which can
+// create more, there are none.
+func finished(records []ledger.Record, results []RecordResult) (done []int) {
+	for i, result := range results {
+		if result.Outcome == ledger.Reaped || result.Outcome == ledger.Cleaned {
+			done = append(done, i)
+		} else if records[i].Backend == ProcessBackend && result.Reason != ledger.WaitingElsewhere {
+			return nil
+		}
+	}
+	return done
 }
 
 func (p *pass) markDone(ctx context.Context, id ledger.RunID, records []int) error {

@@ -16,7 +16,12 @@ import (
 const longestSettleWait = 5 * time.Second
 
 // turn is a record's place in the order of first looks.
-type turn struct{ wait, end func() }
+type turn struct {
+	// wait returns when the pass killed the family's last process tree, if it killed any.
+	wait func() time.Time
+	// removed is called before end if the first look removed anything.
+	removed, end func()
+}
 
 // reaping is one record on its way out.
 type reaping struct {
@@ -51,7 +56,6 @@ func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, 
 	}
 	settled, recovered := false, false
 	if err == nil {
-		first.wait()
 		settled, err = r.lookUntilSettled(ctx, first)
 		result.Resources, recovered = r.results, r.recovered
 	}
@@ -101,11 +105,14 @@ func (p *pass) prepare(ctx context.Context, d *doomed, about subject) (*reaping,
 
 // lookUntilSettled reaps at once, and again when a create in flight can no longer land.
 func (r *reaping) lookUntilSettled(ctx context.Context, first turn) (settled bool, err error) {
-	settlesAt := r.claim.settlesAt()
+	settlesAt := r.claim.settlesAt(first.wait())
 	for looks := 0; ; looks++ {
 		settled = r.DryRun || !time.Now().Before(settlesAt)
 		r.patient = looks == 0
 		deferred, err := r.look(ctx, settled)
+		if looks == 0 && slices.ContainsFunc(r.results, func(result ResourceResult) bool { return result.Outcome == ledger.Removed }) {
+			first.removed()
+		}
 		first.end()
 		switch wait := time.Until(settlesAt); {
 		case err != nil:

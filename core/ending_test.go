@@ -2,6 +2,8 @@ package core_test
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -9,6 +11,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/internal/flock"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/filebackend"
@@ -103,6 +106,57 @@ func TestWhatATreeCreatesUntilItIsKilledIsRemoved(t *testing.T) {
 	_, err = sweeper.Sweep(t.Context(), core.SweepOptions{})
 	rig.Check(t, err)
 	trees.expect()
+	p.expect()
+	p.awaitEmptyLedger()
+}
+
+func TestForceForgetsALiveOwnersRunOnlyIfItIsStuck(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	run, stuck := p.begin(core.BeginOptions{}, "db"), p.begin(core.BeginOptions{}, "stuck")
+	p.put("db", nil)
+	p.put("stuck", nil)
+	p.faults(filebackend.Faults{Stuck: map[string]bool{"stuck": true}})
+	engine := p.open(core.ModeSweep)
+	for _, id := range []core.RunID{run.ID(), stuck.ID()} {
+		_, err := engine.End(t.Context(), id, core.EndOptions{Force: true})
+		rig.Check(t, err)
+	}
+	p.put("straggler", run.Labels())
+	p.close(run)
+	p.expect("stuck")
+	p.awaitEmptyLedger()
+}
+
+func TestAForeignRunEndedFromOutsideKeepsItsRecordWhileItsOwnerLives(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	o := p.startOwner(core.ModeOff)
+	process, err := liveness.Identify(o.cmd.Process.Pid)
+	rig.Check(t, err)
+	stem := filepath.Join(p.cache(), "runs", "theirs")
+	rig.Check(t, os.MkdirAll(filepath.Dir(stem), 0o700))
+	record := fmt.Appendf(nil, `{"pid":%d,"startedIso":%q,"backend":"files"}`, process.PID, process.Started.Format(time.RFC3339Nano))
+	rig.Check(t, os.WriteFile(stem+".json", record, 0o600))
+	create := func(name string) {
+		rig.Check(t, os.WriteFile(stem+".sandboxes", []byte(name+"\n"), 0o600))
+		p.put(name, nil)
+	}
+	engine := p.openWith(func(o *core.Options) {
+		o.Backends = map[string]sdk.Opener{"files": func(ctx context.Context, request sdk.OpenRequest) (sdk.Backend, sdk.Description, error) {
+			request.Target = string(p.folder())
+			return filebackend.Open(ctx, request)
+		}}
+	})
+	create("first")
+	_, err = engine.End(t.Context(), "theirs", core.EndOptions{})
+	rig.Check(t, err)
+	p.expect()
+
+	create("second")
+	o.kill()
+	_, err = engine.Sweep(t.Context(), core.SweepOptions{})
+	rig.Check(t, err)
 	p.expect()
 	p.awaitEmptyLedger()
 }

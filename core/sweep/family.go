@@ -133,7 +133,8 @@ func (p *pass) markAgain(ctx context.Context, d *doomed, order stages) *doomed {
 	})
 	if errors.Is(err, ledger.ErrNotFound) { // Its owner has finished it.
 		later.Run = d.Run
-		later.Ended = new(ending(d.Run, later.standing, true))
+		later.Ended = new(*d.Ended)
+		later.Ended.Quiet = time.Now().UTC()
 	} else if err != nil {
 		return d
 	}
@@ -144,7 +145,8 @@ func (p *pass) markAgain(ctx context.Context, d *doomed, order stages) *doomed {
 func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, childrenGone bool) (forgotten bool) {
 	done := finished(d.Records, results)
 	var err error
-	ownerLives := d.Ended.Quiet.IsZero()
+	givenUp := slices.ContainsFunc(results, func(result RecordResult) bool { return result.Outcome == ledger.Cleaned })
+	ownerLives := d.Ended.Quiet.IsZero() && !givenUp
 	switch {
 	case ownerLives:
 	case len(done) == len(results) && childrenGone:

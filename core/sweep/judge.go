@@ -85,6 +85,7 @@ func ending(run ledger.Run, standing Standing, force bool) ledger.Ending {
 	}
 	switch {
 	case !mark.Quiet.IsZero():
+	case standing.Owner.State == liveness.Alive && (run.Owner != nil || run.Foreign != nil):
 	case run.Foreign != nil:
 		// A create begins straight after its name is listed.
 		if mark.Quiet = now; run.Foreign.Modified.Before(now) {

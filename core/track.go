@@ -70,9 +70,14 @@ func (r *Run) Track(ctx context.Context, selection Selection) error {
 	if err := r.add(ctx, record, entries); err != nil {
 		return err
 	}
-	return r.engine.sweeper.AwaitRemovals(ctx, conn, func(resource sdk.Resource) bool {
+	err = r.engine.sweeper.AwaitRemovals(ctx, conn, func(resource sdk.Resource) bool {
 		return selector.Matches(resource) || resource.Kind == s.Kind && slices.ContainsFunc(s.Names, resource.Is)
 	})
+	if errors.Is(err, ErrGone) {
+		// If this run's own Release removed it, that took the name off the list too.
+		return cmp.Or(r.add(ctx, record, entries), err)
+	}
+	return err
 }
 
 func (r *Run) add(ctx context.Context, record ledger.Record, entries []ledger.Entry) error {

@@ -31,6 +31,8 @@ type backendHealth struct {
 	Capabilities *sdk.Capabilities `json:"capabilities,omitempty"`
 	Notes        []string          `json:"notes,omitempty"`
 	Error        string            `json:"error,omitempty"`
+
+	err error
 }
 
 func doctorCommand() command {
@@ -78,7 +80,9 @@ func diagnose(ctx context.Context, engine *core.Engine, named []core.Target) (di
 	}
 	checking.Wait()
 	for _, health := range d.Backends[:len(named)] {
-		if !health.Answers {
+		if errors.Is(health.err, core.ErrInvalid) {
+			err = errors.Join(err, health.err)
+		} else if !health.Answers {
 			err = errors.Join(err, fmt.Errorf("%s does not answer", health.Backend))
 		}
 	}
@@ -89,7 +93,7 @@ func checkBackend(ctx context.Context, engine *core.Engine, backend core.Target)
 	about, err := engine.Describe(ctx, backend)
 	health := backendHealth{Backend: backend, Answers: err == nil, Endpoint: about.Endpoint, Identity: about.Identity, Kinds: about.Kinds, Notes: about.Notes}
 	if err != nil {
-		health.Error = err.Error()
+		health.Error, health.err = err.Error(), err
 	} else {
 		health.Capabilities = &about.Capabilities
 	}

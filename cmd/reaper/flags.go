@@ -35,7 +35,7 @@ func (d *duration) String() string {
 
 func (d *duration) Set(s string) error {
 	parsed, err := time.ParseDuration(s)
-	if number, inDays := strings.CutSuffix(s, "d"); inDays {
+	if number, inDays := strings.CutSuffix(s, "d"); inDays && strings.Trim(number, "0123456789.") == "" {
 		if parsed, err = time.ParseDuration(number + "h"); parsed > math.MaxInt64/24 {
 			return errors.New("it is too long")
 		}

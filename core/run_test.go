@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/filebackend"
 	"github.com/reaper/reaper/sdk"
@@ -151,6 +152,26 @@ func TestAParentTakesItsDescendantsAndAChildTakesNothing(t *testing.T) {
 	if _, err := p.open(core.ModeSweep).Begin(t.Context(), core.BeginOptions{Parent: child.ID()}); !errors.Is(err, core.ErrEnded) {
 		t.Errorf("Begin under an ended parent gave %v", err)
 	}
+}
+
+func TestAChildThatBeganAsItsParentEndedGoesToo(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	parent, child := p.begin(core.BeginOptions{}, "parent"), p.begin(core.BeginOptions{}, "child")
+	p.put("parent", nil)
+	p.put("child", nil)
+	p.faults(filebackend.Faults{Hold: true})
+	var closing sync.WaitGroup
+	closing.Go(func() { _, _ = parent.Close(t.Context()) })
+	rig.Eventually(t, "the search for children is past", func() bool { return p.folder().Calls("remove", "parent") > 0 })
+	_, err := ledger.NewFiles(p.cache()).Update(t.Context(), child.ID(), func(run *ledger.Run) error {
+		run.Parent = parent.ID()
+		return nil
+	})
+	p.faults(filebackend.Faults{})
+	closing.Wait()
+	rig.Check(t, err)
+	p.expect()
 }
 
 func TestARunEndedFromOutsideStaysUntilItsOwnerCanCreateNoMore(t *testing.T) {

@@ -77,15 +77,16 @@ func (p *pass) reapRuns(ctx context.Context, runs []ledger.Run, judge func(ledge
 			p.report(run, RecordResult{Outcome: ledger.Kept, Reason: standings[i].Reason, Detail: standings[i].Owner.Evidence})
 		}
 	}
-	over = append(over, children...)
-	p.markAll(ctx, over)
-	p.reapAll(ctx, slices.DeleteFunc(over, func(d *doomed) bool { return d.skip }))
+	for over = append(over, children...); len(over) > 0 && err == nil; over, err = p.findLateChildren(ctx) {
+		p.markAll(ctx, over)
+		p.reapAll(ctx, slices.DeleteFunc(over, func(d *doomed) bool { return d.skip }))
+	}
 
 	slices.SortStableFunc(p.results, compareResults)
 	if p.results == nil {
 		p.results = []RecordResult{}
 	}
-	return Report{Runs: p.results, DryRun: p.DryRun}, ctx.Err()
+	return Report{Runs: p.results, DryRun: p.DryRun}, cmp.Or(ctx.Err(), err)
 }
 
 func compareResults(a, b RecordResult) int {
@@ -130,43 +131,6 @@ func (p *pass) claim(ctx context.Context) (release func(), err error) {
 		}
 	}
 	return release, nil
-}
-
-// findChildren links each run to its parent, and returns the runs that only a parent ends.
-func (p *pass) findChildren(ctx context.Context) ([]*doomed, error) {
-	ids := p.ids()
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	descendants, err := p.Store.Runs(ctx, ledger.Query{DescendantsOf: ids})
-	if err != nil {
-		return nil, err
-	}
-	var added []*doomed
-	for _, run := range descendants {
-		if p.ours[run.ID] == nil {
-			standing := p.Judge(run)
-			if !standing.Over {
-				standing.Over, standing.Reason = true, ledger.ParentEnded
-			}
-			added = append(added, p.doom(run, standing))
-		}
-	}
-	for _, run := range descendants {
-		if child, parent := p.ours[run.ID], p.ours[run.Parent]; parent != nil && !child.isAncestorOf(parent) {
-			child.parent, parent.children = parent, append(parent.children, child)
-		}
-	}
-	return added, nil
-}
-
-func (d *doomed) isAncestorOf(other *doomed) bool {
-	for ; other != nil; other = other.parent {
-		if other == d {
-			return true
-		}
-	}
-	return false
 }
 
 // markAll marks parents before their children, since a parent may yet turn out to be alive.

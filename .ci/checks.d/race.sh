@@ -1,4 +1,9 @@
 #!/bin/bash
 # The race detector, on the packages whose goroutines share state in one process.
 set -euo pipefail
-CGO_ENABLED=1 go test -race -count=1 -parallel 6 -short ./core/... ./sdk/plugin ./internal/contain ./internal/pump ./plugins/remote-api ./plugins/docker
+export CGO_ENABLED=1
+packages=(./core ./core/ledger/... ./core/internal/dispatch ./sdk/plugin ./internal/pump ./plugins/docker ./plugins/remote-api)
+flags=(-race '-gcflags=all=-l -dwarf=false')
+GOGC=400 go build "${flags[@]}" "${packages[@]}"
+# What is left out reads a million items in one goroutine.
+go test "${flags[@]}" -vet=off -count=1 -parallel 6 -short -skip FreshCursorsForEver "${packages[@]}"

@@ -6,7 +6,7 @@ packages=(./core ./core/ledger ./core/liveness ./e2e/process ./internal/contain 
 [ $# -eq 0 ] || packages=("$@")
 
 work=$(mktemp -d)
-export WINEPREFIX=$work/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' CGO_ENABLED=0
+export WINEPREFIX=$work/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' CGO_ENABLED=0 GOFLAGS=${UNOPTIMISED:-}
 trap 'wineserver -k || true; wineserver -w; rm -rf "$work"' EXIT
 
 make_prefix() {

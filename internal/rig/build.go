@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 
@@ -61,7 +62,7 @@ func build(pkg string) (string, error) {
 	defer lock.Release()
 	executable := filepath.Join(dir, name)
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", executable, "./"+pkg)
-	cmd.Dir, cmd.Env = Root(), startingEnv
+	cmd.Dir, cmd.Env = Root(), append(slices.Clip(startingEnv), "CGO_ENABLED=0") // As in a release, under -race too.
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command tcclient is a Testcontainers user that knows nothing of reaper and cleans nothing up.
 //
 // Usage: tcclient IMAGE NAME. It starts a container on a network of its own, and labels both

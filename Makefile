@@ -24,7 +24,8 @@ torture:
 
 # One package at a time, so that no benchmark shares the machine.
 bench:
-	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x ./...
+	go test -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x ./e2e/bench
+	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime 3s $$(go list ./... | grep -v /e2e/bench)
 
 # A commit with a tag gets its version, and any other is a snapshot. Nothing is published.
 dist:

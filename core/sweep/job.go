@@ -15,6 +15,9 @@ const jobsAtOnce = 8
 
 // run puts each open job's transcript before its reaping, and keeps no other run waiting for that.
 func (p *pass) run(ctx context.Context, runs []ledger.Run, judge func(ledger.Run) Standing) (report Report, err error) {
+	if !slices.ContainsFunc(runs, ledger.Run.HasOpenJob) {
+		return p.reapRuns(ctx, runs, judge)
+	}
 	var jobs []*endingJob
 	var others []ledger.Run
 	for _, run := range runs {
@@ -24,9 +27,6 @@ func (p *pass) run(ctx context.Context, runs []ledger.Run, judge func(ledger.Run
 		} else {
 			others = append(others, run)
 		}
-	}
-	if len(jobs) == 0 {
-		return p.reapRuns(ctx, runs, judge)
 	}
 	var meanwhile sync.WaitGroup
 	var later []ledger.Run

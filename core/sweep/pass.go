@@ -57,6 +57,7 @@ func (s *Sweeper) newPass(options Options) *pass {
 
 func (p *pass) reapRuns(ctx context.Context, runs []ledger.Run, judge func(ledger.Run) Standing) (Report, error) {
 	var over []*doomed
+	p.results = slices.Grow(p.results, len(runs))
 	standings := make([]Standing, len(runs))
 	for i, run := range runs {
 		if standings[i] = judge(run); standings[i].Over {

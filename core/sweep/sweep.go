@@ -75,6 +75,14 @@ func (s *Sweeper) Sweep(ctx context.Context, options Options) (Report, error) {
 func (s *Sweeper) Reap(ctx context.Context, runs []ledger.Run, options Options) (Report, error) {
 	p := s.newPass(options)
 	defer p.pool.Close()
+	// Plugins start while the runs are being marked. Whoever needs one meets its error.
+	for _, run := range runs {
+		for _, record := range run.Records {
+			if reason, _ := p.outOfReach(run, record); reason == "" && !record.Done && run.Flaw == nil {
+				go p.connect(ctx, run, record) //nolint:errcheck // The pool keeps it.
+			}
+		}
+	}
 	return p.run(ctx, runs, s.Judge)
 }
 

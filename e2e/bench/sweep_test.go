@@ -32,15 +32,22 @@ func BenchmarkSweep(b *testing.B) {
 		b.Run(fmt.Sprint(c.name, "/", c.size), func(b *testing.B) {
 			w := world.New(b).With("REAPER_MODE=sweep")
 			files := w.Files("docker")
-			var times []time.Duration
+			var times, floors []time.Duration
 			var peak int64
+			fill := func() {
+				owner := w.Sleeper()
+				if c.fill(b, w, owner, c.size); c.dead {
+					owner.Kill()
+				}
+				syscall.Sync()
+			}
+			fill()
 			for b.Loop() {
-				if len(times) == 0 || c.dead {
-					owner := w.Sleeper()
-					if c.fill(b, w, owner, c.size); c.dead {
-						owner.Kill()
-					}
-					syscall.Sync()
+				if c.dead {
+					began := time.Now()
+					rig.Check(b, os.RemoveAll(w.Cache))
+					floors = append(floors, time.Since(began))
+					fill()
 				}
 				opened := files.Calls("open", "")
 				took, kilobytes, output := timeSweep(b, w)
@@ -49,6 +56,12 @@ func BenchmarkSweep(b *testing.B) {
 				if got := strings.Count(output, want); got != c.size || files.Calls("open", "") != opened {
 					b.Fatalf("%d records are %s, and plugins were started %d times", got, want, files.Calls("open", "")-opened)
 				}
+				if c.dead {
+					fill()
+				}
+			}
+			if c.dead {
+				b.ReportMetric(medianMillis(floors), "deleting-alone-ms")
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(medianMillis(times), "ms")

@@ -124,7 +124,7 @@ func (r *Run) pastDue() error {
 	if deadline := r.stored.Deadline; deadline.IsZero() || time.Now().Before(deadline) {
 		return nil
 	}
-	return fmt.Errorf("run %s %w", r.ID(), ErrPastDue)
+	return r.pastDueErr()
 }
 
 func (c *Cmd) endTree(name string) error {

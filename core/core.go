@@ -11,6 +11,9 @@
 // What is still tracked goes when the run is closed. If the process dies first, a watchdog removes
 // it; if that dies too, the next sweep does. The package installs no signal handler, and never ends
 // its host's process.
+//
+// The package and the types that it aliases are stable: later releases only add to them. Packages
+// journal, liveness, sweep and watchdog are its parts, and promise nothing more.
 package core
 
 import (
@@ -38,6 +41,10 @@ type (
 	Reconciliation = sweep.Reconciliation
 	// RunStatus describes a run as it stands.
 	RunStatus = sweep.RunStatus
+	// RecordStatus describes what a run covers at one endpoint.
+	RecordStatus = sweep.RecordStatus
+	// Verdict says whether a run may be reaped.
+	Verdict = sweep.Verdict
 	// Receipt records what became of a resource or a record.
 	Receipt = ledger.Receipt
 	// ReceiptQuery selects receipts.
@@ -55,6 +62,13 @@ const (
 	AlreadyGone = ledger.AlreadyGone
 	Spared      = ledger.Spared
 	Failed      = ledger.Failed
+)
+
+// The verdicts. Only a run that is over is reaped.
+const (
+	Alive   = sweep.Alive
+	Over    = sweep.Over
+	Unknown = sweep.Unknown
 )
 
 var (

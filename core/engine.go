@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -168,7 +167,7 @@ func (e *Engine) open(ctx context.Context, backend Target, kind sdk.Kind) (*disp
 	}
 	conn, err := e.pool.Open(ctx, target, "")
 	if err == nil && kind != "" && !slices.Contains(conn.Kinds, kind) {
-		return nil, invalid("backend %s has no kind %q; it has %s", conn.Name, kind, fmt.Sprint(conn.Kinds))
+		return nil, invalid("backend %s has no kind %q; it has %v", conn.Name, kind, conn.Kinds)
 	}
 	return conn, err
 }

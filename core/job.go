@@ -32,6 +32,22 @@ const journalsFolder = "reaper-jobs"
 // JobStatus describes a detached job.
 type JobStatus = journal.Status
 
+// JobState is how a job stands.
+type JobState = shell.State
+
+// A job is producing or unknown until it comes to one of the other states, which last.
+const (
+	JobProducing = shell.Producing
+	// JobUnknown means that the probe failed.
+	JobUnknown  = shell.Unknown
+	JobFinished = shell.Finished
+	// JobExpired means that it passed its TTL, and JobStopped that a call ended it.
+	JobExpired = shell.Expired
+	JobStopped = shell.Stopped
+	// JobLost means that it has no transcript.
+	JobLost = shell.Lost
+)
+
 // JobPlace is where jobs work and write their journals.
 type JobPlace struct {
 	Backend Target
@@ -114,7 +130,7 @@ func (e *Engine) StartJob(ctx context.Context, options JobOptions) (JobStatus, e
 		_ = j.Stop(ctx) // An adopted sandbox is gone by now.
 	}
 	status := journal.Describe(run)
-	status.State = journal.Producing
+	status.State = JobProducing
 	return status, nil
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/journal"
 	"github.com/reaper/reaper/core/ledger/postgres"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/pgrig"
@@ -44,7 +43,7 @@ func TestOneOfTwoMachinesSavesAnExpiredJob(t *testing.T) {
 	rig.Eventually(t, "the job has written, and expired", func() bool {
 		jobs, err := machines[1].Jobs(ctx)
 		rig.Check(t, err)
-		return len(jobs) == 1 && jobs[0].State == journal.Expired && jobs[0].StdoutBytes > 0
+		return len(jobs) == 1 && jobs[0].State == core.JobExpired && jobs[0].StdoutBytes > 0
 	})
 
 	var sweeps sync.WaitGroup

@@ -8,7 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/reaper/reaper/core/journal"
 	"github.com/reaper/reaper/core/ledger"
 	shell "github.com/reaper/reaper/internal/journal"
 )
@@ -47,7 +46,7 @@ func (e *Engine) JobLogs(ctx context.Context, id string, w io.Writer, options Jo
 	for pause := shortestLogPause; ; pause = min(2*pause, longestLogPause) {
 		// After a failure too, since the sandbox may just have been reaped.
 		switch saved, err := e.sweeper.Transcripts().Get(run.ID); {
-		case saved != nil && saved.State == journal.Lost:
+		case saved != nil && saved.State == JobLost:
 			return fmt.Errorf("job %q is lost, and has no transcript: %s", saved.ID, saved.Detail)
 		case saved != nil:
 			return e.sweeper.Transcripts().Copy(w, run.ID, stream, from)

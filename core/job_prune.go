@@ -96,7 +96,7 @@ func (p *pruner) saveFirst(ctx context.Context, run ledger.Run) (shell.Reason, e
 		return "", err
 	}
 	saved, err := p.sweeper.Transcripts().Get(run.ID)
-	if saved == nil || saved.State == journal.Lost {
+	if saved == nil || saved.State == JobLost {
 		return shell.NonTerminal, err
 	}
 	return shell.Saved, nil
@@ -110,5 +110,5 @@ func (p *pruner) holdsAll(ctx context.Context, saved journal.Transcript) (bool, 
 	}
 	// One whose keeper was killed has no sentinel, and only its size to be known by.
 	same := tail.Finished || saved.ExitCode == nil && tail.Stderr == saved.StderrBytes
-	return err == nil && saved.State != journal.Lost && same && tail.Stdout == saved.StdoutBytes, err
+	return err == nil && saved.State != JobLost && same && tail.Stdout == saved.StdoutBytes, err
 }

@@ -98,7 +98,7 @@ func (r *Run) awaitDeadline() {
 		case <-time.After(min(left, 10*time.Second)):
 		}
 	}
-	r.end(fmt.Errorf("run %s %w", r.ID(), ErrPastDue))
+	r.end(r.pastDueErr())
 }
 
 // onClose registers something that Close must stop first, and returns the way to take that back.
@@ -129,6 +129,8 @@ func (r *Run) unsettle() (settle func()) {
 }
 
 func (r *Run) closedErr() error { return fmt.Errorf("run %s %w (%s)", r.ID(), ErrEnded, ledger.Closed) }
+
+func (r *Run) pastDueErr() error { return fmt.Errorf("run %s %w", r.ID(), ErrPastDue) }
 
 // Abort is Close for an owner that has given up on a create, which may therefore still land. The
 // run stays in the ledger until the backend has settled.

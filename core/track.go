@@ -85,7 +85,7 @@ func (r *Run) add(ctx context.Context, record ledger.Record, entries []ledger.En
 		return err
 	}
 	if !r.stored.Deadline.IsZero() && !r.stored.ReadAt.Before(r.stored.Deadline) {
-		return fmt.Errorf("run %s %w", r.ID(), ErrPastDue)
+		return r.pastDueErr()
 	}
 	err := r.engine.sweeper.Store.Add(ctx, r.ID(), record, entries)
 	switch {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/sweep"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/filebackend"
 	"github.com/reaper/reaper/sdk"
@@ -38,7 +37,7 @@ func TestSweepTellsALiveOwnerFromAKilledOne(t *testing.T) {
 	// The record's files go with its last name, and must come back with the next.
 	o.do("begin", "track early", "release early", "track db")
 	p.put("db", nil)
-	for _, want := range []sweep.Verdict{sweep.Alive, sweep.Over} {
+	for _, want := range []core.Verdict{core.Alive, core.Over} {
 		runs, err := engine.Runs(t.Context())
 		if err != nil || len(runs) != 1 || runs[0].Verdict != want {
 			t.Fatalf("got %+v, %v; want one run that is %s", runs, err, want)

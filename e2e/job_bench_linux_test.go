@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaper/reaper/core/journal"
+	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/world"
 )
@@ -25,7 +25,7 @@ func onEachBackend(b *testing.B, sizes []int64, bench func(b *testing.B, size in
 					} else {
 						j = startJob(b, unwatched(world.New(b, "process")), script)
 					}
-					j.await("it has written everything", func(s journal.Status) bool { return s.StdoutBytes == size })
+					j.await("it has written everything", func(s core.JobStatus) bool { return s.StdoutBytes == size })
 					return j
 				})
 			})
@@ -53,7 +53,7 @@ func BenchmarkJobSave(b *testing.B) {
 		for b.Loop() {
 			b.StopTimer()
 			j := start("")
-			j.awaitState(journal.Finished)
+			j.awaitState(core.JobFinished)
 			sweep := j.Command("reaper", "sweep")
 			b.StartTimer()
 			rig.Check(b, sweep.Run())

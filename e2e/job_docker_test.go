@@ -23,7 +23,6 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/journal"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/dockerrig"
 	"github.com/reaper/reaper/internal/rig/world"
@@ -70,7 +69,7 @@ func (b box) sh(script string) string {
 func (b box) finish(j job) {
 	b.t.Helper()
 	b.sh(": >go")
-	j.awaitState(journal.Finished)
+	j.awaitState(core.JobFinished)
 }
 
 func (b box) expectExists(want bool) {
@@ -109,7 +108,7 @@ func TestJobPastItsTTLIsStoppedInASandboxThatStays(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	j := b.start(`trap 'echo last words; exit 9' TERM; echo early; sleep 777 & wait`, "--ttl", "5s")
-	j.awaitState(journal.Expired)
+	j.awaitState(core.JobExpired)
 	expectReport(t, report(t, b.World, 0, "sweep"), "reaped job-expired", b.name+" spared borrowed")
 	j.expectSaved("expired 9", "early\nlast words\n")
 	if left := b.sh("ps -o args"); strings.Contains(left, "sleep 777") || !strings.Contains(left, "sleep 86400") {
@@ -144,7 +143,7 @@ func TestJobThatCannotBeProbed(t *testing.T) {
 	b := newBox(t)
 	patient, hasty := b.start(gated), b.start(gated, "--adopt", "--ttl", "6s", "--lost-after", "1s")
 	b.halt()
-	hasty.awaitState(journal.Lost)
+	hasty.awaitState(core.JobLost)
 	expectReport(t, report(t, b.World, 0, "sweep"), "kept job-unknown", "reaped job-lost", b.name+" spared handed-over")
 	hasty.expectSaved("lost", "")
 	if got := b.Try("job", "logs", hasty.ID); got.Code != 1 || !strings.Contains(got.Stderr, "is lost") {
@@ -257,7 +256,7 @@ func TestJobIsSavedOnceByRacingSweeps(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	j := b.start("seq 500000", "--adopt")
-	j.awaitState(journal.Finished)
+	j.awaitState(core.JobFinished)
 	want := b.sh("seq 500000")
 	var sweeps []*world.Process
 	for range 4 {

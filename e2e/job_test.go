@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/journal"
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/world"
 	"github.com/reaper/reaper/sdk"
@@ -58,7 +57,7 @@ func (j job) await(what string, done func(core.JobStatus) bool) {
 	rig.Eventually(j.t, what, func() bool { return done(j.status()) })
 }
 
-func (j job) awaitState(state journal.State) {
+func (j job) awaitState(state core.JobState) {
 	j.t.Helper()
 	j.await("it is "+string(state), func(s core.JobStatus) bool { return s.State == state })
 }
@@ -74,7 +73,7 @@ func (j job) expectSaved(summary, stdout string) {
 	if got != summary || s.Saved.IsZero() {
 		j.t.Errorf("the job is %s (%+v), want it saved as %s", got, s, summary)
 	}
-	if s.State != journal.Lost {
+	if s.State != core.JobLost {
 		j.expectLogs(stdout)
 	}
 }
@@ -192,13 +191,13 @@ func TestJobIsSavedByThePruneThatFindsItFinished(t *testing.T) {
 	dir := []string{"-b", "process", "--dir", "."}
 	w.Write("mine.ndjson", "not a journal")
 	first := startJob(t, w, "echo first", append(dir, "--id", "nightly")...)
-	first.awaitState(journal.Finished)
+	first.awaitState(core.JobFinished)
 	expectPruning(t, w, dir, "deleted nightly saved")
 	first.expectSaved("finished 0", "first\n")
 
 	// The id is free again, and another cache folder's job takes it.
 	other := startJob(t, w.With("REAPER_CACHE_DIR="+filepath.Join(w.Dir, "other")), "echo other", append(dir, "--id", "nightly")...)
-	other.awaitState(journal.Finished)
+	other.awaitState(core.JobFinished)
 	expectPruning(t, w, dir, "kept nightly orphan-too-recent")
 	expectPruning(t, w, append(dir, "--orphan-ttl", "0"), "deleted nightly orphan")
 

@@ -11,15 +11,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/sweep"
 	"github.com/reaper/reaper/sdk"
 )
 
 type diagnosis struct {
 	core.Settings
-	Runs        map[sweep.Verdict]int `json:"runs"`
-	LedgerError string                `json:"ledgerError,omitempty"`
-	Backends    []backendHealth       `json:"backends"`
+	Runs        map[core.Verdict]int `json:"runs"`
+	LedgerError string               `json:"ledgerError,omitempty"`
+	Backends    []backendHealth      `json:"backends"`
 }
 
 type backendHealth struct {
@@ -59,8 +58,8 @@ func doctorCommand() command {
 }
 
 func diagnose(ctx context.Context, engine *core.Engine, named []core.Target) (diagnosis, error) {
-	d := diagnosis{Settings: engine.Settings(), Runs: map[sweep.Verdict]int{sweep.Alive: 0, sweep.Over: 0, sweep.Unknown: 0}}
-	runs, err := engine.Runs(ctx)
+	d := diagnosis{Settings: engine.Settings(), Runs: map[core.Verdict]int{core.Alive: 0, core.Over: 0, core.Unknown: 0}}
+	runs, err := engine.Verdicts(ctx)
 	if err != nil {
 		d.LedgerError = err.Error()
 	}
@@ -109,7 +108,7 @@ func (d diagnosis) print(t *table) {
 	t.row("host", d.Host)
 	t.row("cache", d.CacheDir)
 	t.row("plugins", strings.Join(d.PluginDirs, ", "))
-	t.row("ledger", store+": "+cmp.Or(d.LedgerError, fmt.Sprintf("%d alive, %d over, %d unknown", d.Runs[sweep.Alive], d.Runs[sweep.Over], d.Runs[sweep.Unknown])))
+	t.row("ledger", store+": "+cmp.Or(d.LedgerError, fmt.Sprintf("%d alive, %d over, %d unknown", d.Runs[core.Alive], d.Runs[core.Over], d.Runs[core.Unknown])))
 	t.line("")
 	t.row("BACKEND", "ANSWERS", "ENDPOINT")
 	for _, health := range d.Backends {

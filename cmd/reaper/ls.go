@@ -14,7 +14,6 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/core/sweep"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -59,7 +58,7 @@ func list(ctx context.Context, s *session, operands []string) error {
 		for _, run := range runs {
 			records := run.Records
 			if len(records) == 0 {
-				records = []sweep.RecordStatus{{}}
+				records = []core.RecordStatus{{}}
 			}
 			for _, record := range records {
 				t.row(string(run.ID), run.Host, age(run.Began), string(run.Verdict), record.Backend, covers(record), evidence(run, record))
@@ -68,9 +67,9 @@ func list(ctx context.Context, s *session, operands []string) error {
 	})
 }
 
-func evidence(run core.RunStatus, record sweep.RecordStatus) string {
+func evidence(run core.RunStatus, record core.RecordStatus) string {
 	said := because(run.Reason, run.Evidence)
-	if record.WaitingFor != "" && run.Verdict == sweep.Over {
+	if record.WaitingFor != "" && run.Verdict == core.Over {
 		said += "; waiting for host " + record.WaitingFor
 	}
 	if record.Error != "" {
@@ -79,7 +78,7 @@ func evidence(run core.RunStatus, record sweep.RecordStatus) string {
 	return said
 }
 
-func covers(record sweep.RecordStatus) string {
+func covers(record core.RecordStatus) string {
 	var parts []string
 	for _, entry := range record.Names {
 		if entry.Mark != ledger.Disowned {
@@ -122,7 +121,7 @@ func (t *table) run(run core.RunStatus) {
 	}
 }
 
-func (t *table) record(record sweep.RecordStatus) {
+func (t *table) record(record core.RecordStatus) {
 	state := "absent"
 	if unasked := cmp.Or(record.Error, record.WaitingFor); unasked != "" {
 		state = "unknown"

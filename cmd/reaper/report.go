@@ -7,13 +7,12 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/core/sweep"
 )
 
 // showReport prints what a sweep or an end did, as far as it got, and passes its error on.
 func showReport(s *session, report core.Report, err error) error {
 	if errors.Is(err, core.ErrOff) && s.json {
-		report.Runs = []sweep.RecordResult{}
+		report.Runs = []core.RecordResult{}
 	}
 	if report.Runs == nil {
 		return err

@@ -1,6 +1,7 @@
 // Package journal describes detached jobs, and keeps their transcripts in the cache folder.
 //
-// Embedders need only package core.
+// It is a part of package core. Only core, and the types that core aliases, are the stable API:
+// anything else here may change in any release.
 package journal
 
 import (
@@ -10,22 +11,6 @@ import (
 	shell "github.com/reaper/reaper/internal/journal"
 )
 
-// State is how a job stands.
-type State = shell.State
-
-// A job is Producing or Unknown until it comes to one of the other states, which last.
-const (
-	Producing = shell.Producing
-	// Unknown means that the probe failed.
-	Unknown  = shell.Unknown
-	Finished = shell.Finished
-	// Expired jobs passed their TTL, and Stopped ones were ended by a call.
-	Expired = shell.Expired
-	Stopped = shell.Stopped
-	// Lost jobs have no transcript.
-	Lost = shell.Lost
-)
-
 // Status describes a job.
 type Status struct {
 	ID       string       `json:"id"`
@@ -33,7 +18,7 @@ type Status struct {
 	Backend  string       `json:"backend"`
 	Endpoint string       `json:"endpoint,omitempty"`
 	Sandbox  string       `json:"sandbox,omitempty"`
-	State    State        `json:"status"`
+	State    shell.State  `json:"status"`
 	Detail   string       `json:"detail,omitempty"`
 	// ExitCode is 128+N after signal N, and nil until the command is known to have exited.
 	ExitCode    *int      `json:"exitCode,omitempty"`
@@ -49,6 +34,6 @@ type Status struct {
 func Describe(run ledger.Run) Status {
 	return Status{
 		ID: run.Job.ID, Run: run.ID, Backend: run.Records[0].Backend, Endpoint: run.Records[0].Endpoint, Sandbox: run.Job.Sandbox.Name,
-		State: Unknown, Began: run.Began, Deadline: run.Deadline,
+		State: shell.Unknown, Began: run.Began, Deadline: run.Deadline,
 	}
 }

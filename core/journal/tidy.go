@@ -45,7 +45,7 @@ func discard(folder string, saved bool) {
 
 // deleteHostJournal keeps the cache folder from growing for want of a prune.
 func (t Transcripts) deleteHostJournal(transcript *Transcript) {
-	if transcript.Job.Dir != t.HostDir() || transcript.State == Lost {
+	if transcript.Job.Dir != t.HostDir() || transcript.State == shell.Lost {
 		return
 	}
 	for _, stream := range []shell.Stream{shell.Stderr, shell.Stdout} {

@@ -53,7 +53,7 @@ func checkRecords(records []Record) error {
 			return fmt.Errorf("record %d lacks its index or backend", i)
 		}
 		for _, kind := range record.Kinds {
-			if err := CheckKind(kind); err != nil {
+			if err := checkKind(kind); err != nil {
 				return err
 			}
 		}
@@ -61,8 +61,8 @@ func checkRecords(records []Record) error {
 	return nil
 }
 
-// CheckKind refuses a kind that cannot end a list's file name.
-func CheckKind(kind sdk.Kind) error {
+// checkKind refuses a kind that cannot end a list's file name.
+func checkKind(kind sdk.Kind) error {
 	if kind == "" || strings.Trim(string(kind), "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
 		return fmt.Errorf("kind %q must be made of a-z, 0-9 and -", kind)
 	}

@@ -35,7 +35,7 @@ func kindOfList(ext string) (sdk.Kind, bool) {
 		return sdk.Sandbox, true
 	}
 	name, plural := strings.CutSuffix(strings.TrimPrefix(ext, "."), "s")
-	return sdk.Kind(name), plural && CheckKind(sdk.Kind(name)) == nil
+	return sdk.Kind(name), plural && checkKind(sdk.Kind(name)) == nil
 }
 
 // scanLines passes each line that is not blank to visit, trimmed, with the offset at which it

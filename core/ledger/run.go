@@ -22,7 +22,7 @@ type Run struct {
 	ID      RunID     `json:"id"`
 	Began   time.Time `json:"began"`
 	Host    string    `json:"host"`
-	// Owner is nil for a run that only its deadline or a call ends.
+	// Owner is nil for a run that only its deadline or a call ends. A store keeps it as it is.
 	Owner    *liveness.Owner `json:"owner,omitempty"`
 	Parent   RunID           `json:"parent,omitempty"`
 	Deadline time.Time       `json:"deadline,omitzero"`

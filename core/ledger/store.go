@@ -1,7 +1,7 @@
 // Package ledger stores runs, their names and their receipts. [Files] is the default store, and
 // shares its folder with the rightsize libraries.
 //
-// It is exported so that other stores can be written. Embedders need only package core.
+// Embedders need it only for the values of [Reason], or to write another [Store].
 package ledger
 
 import (

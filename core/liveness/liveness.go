@@ -1,5 +1,8 @@
 // Package liveness decides whether a run's owner is alive, dead or unknown. Only dead permits
 // removal, so it takes proof; every doubt is unknown.
+//
+// It is a part of package core. Only core, and the types that core aliases, are the stable API:
+// anything else here may change in any release.
 package liveness
 
 import (

@@ -160,6 +160,15 @@ func (c *claim) adopts(r sdk.Resource) bool {
 		slices.ContainsFunc(c.record.Selectors, func(s ledger.Selector) bool { return s.Adopt && s.Matches(r) })
 }
 
+// borrows reports whether the resource is a sandbox that the run's job works in and does not own.
+func (c *claim) borrows(r sdk.Resource) bool {
+	job := c.run.Job
+	if job == nil || job.Adopt || c.record.Index != 0 || r.Kind != sdk.Sandbox {
+		return false
+	}
+	return (r.Is(job.Sandbox.ID) || r.Is(job.Sandbox.Name)) && !c.hasMark(r, ledger.Inherited)
+}
+
 // namesake says why a resource that the run covers cannot be the one that it meant.
 func (c *claim) namesake(r sdk.Resource) string {
 	ended := c.run.Ended

@@ -9,12 +9,11 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/contain"
 )
 
-// ProcessBackend is reaped before all others, so that nothing is left that could create more.
-const ProcessBackend = "process"
-
-// stages orders the first looks within a family: process trees, then children, then parents.
+// stages orders the first looks within a family: process trees, so that nothing is left that could
+// create more, then children, then parents.
 type stages struct {
 	trees *sync.WaitGroup
 	// killed is when the pass last removed one of the trees.
@@ -44,7 +43,7 @@ func (s stages) count(d *doomed) {
 	s.looked[d] = &sync.WaitGroup{}
 	s.looked[d].Add(len(d.Records))
 	for _, record := range d.Records {
-		if record.Backend == ProcessBackend {
+		if record.Backend == contain.Backend {
 			s.trees.Add(1)
 		}
 	}
@@ -82,7 +81,7 @@ func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
 	results := make([]RecordResult, len(d.Records))
 	for i, record := range d.Records {
 		work.Go(func() {
-			isTree := record.Backend == ProcessBackend
+			isTree := record.Backend == contain.Backend
 			marked := d
 			if !isTree {
 				marked = afterTrees()
@@ -179,7 +178,7 @@ func finished(records []ledger.Record, results []RecordResult) (done []int) {
 	for i, result := range results {
 		if result.Outcome == ledger.Reaped || result.Outcome == ledger.Cleaned {
 			done = append(done, i)
-		} else if records[i].Backend == ProcessBackend && result.Reason != ledger.WaitingElsewhere {
+		} else if records[i].Backend == contain.Backend && result.Reason != ledger.WaitingElsewhere {
 			return nil
 		}
 	}

@@ -32,7 +32,7 @@ type endingJob struct {
 // SaveJob saves the transcript of a job that has finished, and leaves its reaping to a sweep.
 func (s *Sweeper) SaveJob(ctx context.Context, conn *dispatch.Conn, run ledger.Run) error {
 	j := &endingJob{pass: s.newPass(Options{}), Run: run, conn: conn, journal: JournalOf(conn, *run.Job)}
-	if status := j.ProbeJob(ctx, j.journal, run); status.State != journal.Finished {
+	if status := j.ProbeJob(ctx, j.journal, run); status.State != shell.Finished {
 		return nil
 	}
 	return j.conclude(ctx, j.stopAndSave)
@@ -45,7 +45,7 @@ func (j *endingJob) end(ctx context.Context) RecordResult {
 		return result
 	}
 	status := journal.Describe(j.Run)
-	status.State, status.Detail = journal.Lost, "it was given up by force: "+result.Detail
+	status.State, status.Detail = shell.Lost, "it was given up by force: "+result.Detail
 	return j.resultOf(j.conclude(ctx, func(ctx context.Context) (journal.Status, error) { return j.save(ctx, status) }))
 }
 
@@ -71,9 +71,9 @@ func (j *endingJob) try(ctx context.Context) RecordResult {
 		status = j.ProbeJob(ctx, j.journal, j.Run)
 	}
 	switch {
-	case status.State == journal.Unknown:
+	case status.State == shell.Unknown:
 		return j.unknown(status.Detail)
-	case status.State == journal.Producing && !j.called:
+	case status.State == shell.Producing && !j.called:
 		return RecordResult{Outcome: ledger.Kept, Reason: ledger.JobProducing, Detail: fmt.Sprintf("job %q has written %d bytes", j.Job.ID, status.StdoutBytes)}
 	case j.DryRun:
 		j.Ended, j.note = j.markFor(status), fmt.Sprintf("job %q is %s", j.Job.ID, status.State)
@@ -169,9 +169,9 @@ func (j *endingJob) lock(ctx context.Context) (func(), error) {
 // stopAndSave probes anew, since another process may have stopped the job while this one waited.
 func (j *endingJob) stopAndSave(ctx context.Context) (status journal.Status, err error) {
 	switch status = j.ProbeJob(ctx, j.journal, j.Run); {
-	case status.State == journal.Unknown, status.State == journal.Producing && !j.called:
+	case status.State == shell.Unknown, status.State == shell.Producing && !j.called:
 		return status, sdk.Retry(fmt.Errorf("it is %s now, so it is left: %s", status.State, status.Detail), 0)
-	case status.State == journal.Lost:
+	case status.State == shell.Lost:
 		// A backend that is down could remove nothing, and may come back with the journal.
 		_, err = j.conn.List(ctx, sdk.Filter{Kind: sdk.Sandbox, Names: []string{cmp.Or(j.Job.Sandbox.ID, j.Job.Sandbox.Name, string(j.ID))}})
 	case status.ExitCode == nil:
@@ -184,8 +184,8 @@ func (j *endingJob) stopAndSave(ctx context.Context) (status journal.Status, err
 }
 
 func (j *endingJob) stop(ctx context.Context, status journal.Status) (journal.Status, error) {
-	if status.State == journal.Producing {
-		status.State = journal.Stopped
+	if status.State == shell.Producing {
+		status.State = shell.Stopped
 	}
 	_, err := j.Store.Update(ctx, j.ID, func(run *ledger.Run) error {
 		run.Job.Stopping = j.markFor(status).Reason
@@ -202,7 +202,7 @@ func (j *endingJob) stop(ctx context.Context, status journal.Status) (journal.St
 }
 
 func (j *endingJob) save(ctx context.Context, status journal.Status) (journal.Status, error) {
-	if status.State == journal.Lost && j.journal.Execer != nil {
+	if status.State == shell.Lost && j.journal.Execer != nil {
 		_ = j.journal.Stop(ctx) // It may be running with no journal, or out of reach.
 	}
 	transcript := &journal.Transcript{Status: status, Job: *j.Job, Place: j.Records[0]}
@@ -215,7 +215,7 @@ func (j *endingJob) mark(ctx context.Context, status journal.Status) (err error)
 	if status.ExitCode != nil {
 		j.note += fmt.Sprintf(" with exit code %d", *status.ExitCode)
 	}
-	if status.State == journal.Lost {
+	if status.State == shell.Lost {
 		j.note += ": " + status.Detail
 	} else {
 		j.note += fmt.Sprintf("; %d bytes saved", status.StdoutBytes+status.StderrBytes)
@@ -236,7 +236,7 @@ func (j *endingJob) mark(ctx context.Context, status journal.Status) (err error)
 }
 
 func (j *endingJob) markFor(status journal.Status) *ledger.Ending {
-	reasons := map[journal.State]ledger.Reason{journal.Finished: ledger.JobFinished, journal.Expired: ledger.JobExpired, journal.Lost: ledger.JobLost}
+	reasons := map[shell.State]ledger.Reason{shell.Finished: ledger.JobFinished, shell.Expired: ledger.JobExpired, shell.Lost: ledger.JobLost}
 	now := time.Now().UTC()
 	// Only a job that has tracked something elsewhere can have a create in flight.
 	return &ledger.Ending{At: now, Quiet: now, Reason: cmp.Or(reasons[status.State], ledger.EndedByCall), Clean: len(j.Records) == 1}

@@ -44,7 +44,7 @@ func (s *Sweeper) ProbeJob(ctx context.Context, j shell.Journal, run ledger.Run)
 	status.State = shell.Judge(tail, err, shell.Clock{
 		Overdue: run.ReadAt.Sub(run.Deadline), LostAfter: run.Job.LostAfter, Starting: run.ReadAt.Sub(run.Began) < s.Catalog.CallTimeout,
 	})
-	stopped := map[ledger.Reason]journal.State{ledger.JobExpired: journal.Expired, ledger.EndedByCall: journal.Stopped}
+	stopped := map[ledger.Reason]shell.State{ledger.JobExpired: shell.Expired, ledger.EndedByCall: shell.Stopped}
 	switch {
 	case sdk.Classify(err).Class == sdk.Gone:
 		status.Detail = "its sandbox is gone"

@@ -76,8 +76,6 @@ func (p *pass) connectConfigured(ctx context.Context, record ledger.Record) (*di
 			failure = err
 		case err != nil:
 			failure = fmt.Errorf("%w (%s)", errNotConfigured, err.Error())
-		case record.Identity != "" && conn.Identity == record.Identity && conn.Endpoint == record.Endpoint:
-			return conn, nil
 		case conn.Endpoint == record.Endpoint:
 			if failure = checkIdentity(conn, record); failure == nil {
 				return conn, nil

@@ -21,7 +21,7 @@ type subject struct {
 	reason ledger.Reason
 }
 
-// remover is the only code that removes resources.
+// remover makes every removal that has a receipt.
 type remover struct {
 	*pass
 	conn  *dispatch.Conn

@@ -1,7 +1,8 @@
 // Package sweep judges runs and reaps those that are over. Sweep, end, Close, release, reconcile and
 // the watchdog differ only in how they choose; they share one remover.
 //
-// Embedders need only package core.
+// It is a part of package core. Only core, and the types that core aliases, are the stable API:
+// anything else here may change in any release.
 package sweep
 
 import (

@@ -1,6 +1,7 @@
 // Package watchdog is the process that outlives an owner, reaps its runs, and exits.
 //
-// Embedders need only package core.
+// It is a part of package core. Only core, and the types that core aliases, are the stable API:
+// anything else here may change in any release.
 package watchdog
 
 import (

@@ -11,7 +11,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/sweep"
 )
 
 type metrics struct {
@@ -58,7 +57,7 @@ func secondsSince(t time.Time) float64 {
 
 func (m *metrics) setFleet(runs []core.RunStatus, left orphans) {
 	m.orphans.Store(&left)
-	counts := map[sweep.Verdict]float64{sweep.Alive: 0, sweep.Over: 0, sweep.Unknown: 0}
+	counts := map[core.Verdict]float64{core.Alive: 0, core.Over: 0, core.Unknown: 0}
 	for _, run := range runs {
 		counts[run.Verdict]++
 	}

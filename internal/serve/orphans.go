@@ -6,7 +6,6 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/core/sweep"
 )
 
 // reach says whose job an orphan is. A lost machine's own records wait for ever, and must not hide
@@ -31,7 +30,7 @@ type orphans map[orphan]time.Time
 func (o orphans) after(report core.Report, runs []core.RunStatus, swept time.Time) orphans {
 	ended := map[core.RunID]time.Time{}
 	for _, run := range runs {
-		if run.Verdict == sweep.Over {
+		if run.Verdict == core.Over {
 			ended[run.ID] = run.Ended
 		}
 	}
@@ -46,7 +45,7 @@ func (o orphans) after(report core.Report, runs []core.RunStatus, swept time.Tim
 	return left
 }
 
-func reachOf(record sweep.RecordResult, planned bool) (where reach, isLeft bool) {
+func reachOf(record core.RecordResult, planned bool) (where reach, isLeft bool) {
 	if record.Outcome != ledger.Kept {
 		return here, record.Outcome == ledger.Incomplete || planned
 	}

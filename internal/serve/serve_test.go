@@ -8,12 +8,11 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/core/sweep"
 )
 
 func TestOrphansAreWhatASweepLeaves(t *testing.T) {
 	ended, first, second := time.Unix(100, 0), time.Unix(200, 0), time.Unix(300, 0)
-	report := core.Report{Runs: []sweep.RecordResult{
+	report := core.Report{Runs: []core.RecordResult{
 		{ID: "stuck", Outcome: ledger.Incomplete},
 		{ID: "stuck", Outcome: ledger.Kept, Reason: ledger.WaitingElsewhere},
 		{ID: "foreign", Outcome: ledger.Kept, Reason: ledger.NoPlugin},
@@ -22,10 +21,10 @@ func TestOrphansAreWhatASweepLeaves(t *testing.T) {
 		{ID: "reaped", Outcome: ledger.Reaped},
 	}}
 	runs := []core.RunStatus{
-		{ID: "stuck", Verdict: sweep.Over, Ended: ended},
-		{ID: "foreign", Verdict: sweep.Over},
-		{ID: "ended-from-outside", Verdict: sweep.Over, Ended: ended},
-		{ID: "reaped", Verdict: sweep.Over, Ended: ended},
+		{ID: "stuck", Verdict: core.Over, Ended: ended},
+		{ID: "foreign", Verdict: core.Over},
+		{ID: "ended-from-outside", Verdict: core.Over, Ended: ended},
+		{ID: "reaped", Verdict: core.Over, Ended: ended},
 	}
 	got := orphans{{"gone", here}: ended}.after(report, runs, first).after(report, runs, second)
 	want := orphans{{"stuck", here}: ended, {"stuck", elsewhere}: ended, {"foreign", here}: first}

@@ -11,14 +11,14 @@ import (
 	"github.com/reaper/reaper/sdk/plugin/internal/pb"
 )
 
-// ProtocolVersion is the version of the wire protocol that this package speaks.
-const ProtocolVersion = 1
-
-const serviceName = "backend"
+const (
+	protocolVersion = 1
+	serviceName     = "backend"
+)
 
 func handshake() goplugin.HandshakeConfig {
 	return goplugin.HandshakeConfig{
-		ProtocolVersion:  ProtocolVersion,
+		ProtocolVersion:  protocolVersion,
 		MagicCookieKey:   "REAPER_PLUGIN",
 		MagicCookieValue: "backend",
 	}

@@ -140,7 +140,7 @@ func (s *session) explainStart(err error) error {
 	case s.runner.exited == nil:
 		return fmt.Errorf("it cannot be executed: %w", err)
 	case strings.Contains(strings.ToLower(message), "api version"):
-		return fmt.Errorf("it speaks another protocol version than %d (%s); install a matching build", ProtocolVersion, message)
+		return fmt.Errorf("it speaks another protocol version than %d (%s); install a matching build", protocolVersion, message)
 	case strings.HasPrefix(message, "error parsing core protocol version"):
 		return errors.New("it is no reaper plugin: its first line is not the handshake")
 	case unrecognised && !strings.Contains(err.Error(), "Failed to read any lines"):

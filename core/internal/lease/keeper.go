@@ -15,6 +15,7 @@ import (
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/core/sweep"
+	"github.com/reaper/reaper/internal/contain"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -59,7 +60,7 @@ func (k *keeper) pushAll(ctx context.Context) {
 		return
 	}
 	for _, record := range run.Records {
-		if record.Backend == sweep.ProcessBackend {
+		if record.Backend == contain.Backend {
 			continue
 		}
 		k.pushing.Go(func() {

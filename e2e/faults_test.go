@@ -14,7 +14,7 @@ import (
 	"github.com/reaper/reaper/internal/rig/world"
 )
 
-func TestK1K2OnlyTheRecordedEngineCountsEvenWhileItIsDown(t *testing.T) {
+func TestOnlyTheRecordedEngineCountsEvenWhileItIsDown(t *testing.T) {
 	t.Parallel()
 	w, other := dockerWorld(t)
 	recorded, db := dockerrig.New(t), dockerrig.Name("db")
@@ -37,7 +37,7 @@ func TestK1K2OnlyTheRecordedEngineCountsEvenWhileItIsDown(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
-func TestK11PluginsGoWithAKilledSweepAndTheNextOneFinishes(t *testing.T) {
+func TestPluginsGoWithAKilledSweepAndTheNextOneFinishes(t *testing.T) {
 	t.Parallel()
 	w := world.New(t)
 	files := w.Files("files")
@@ -55,7 +55,7 @@ func TestK11PluginsGoWithAKilledSweepAndTheNextOneFinishes(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
-func TestK12ASlowBackendCompletesAndAHungOneDelaysNoOther(t *testing.T) {
+func TestASlowBackendCompletesAndAHungOneDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	w := world.New(t)
 	slow, hung, quick := w.Files("slow"), w.Files("hung"), w.Files("quick")

@@ -68,7 +68,7 @@ func (l leasing) pass(d time.Duration) {
 	l.SetQuirks(hosted.Quirks{})
 }
 
-func TestK19TheProviderRemovesWhatALostMachineLeaves(t *testing.T) {
+func TestTheProviderRemovesWhatALostMachineLeaves(t *testing.T) {
 	l := newLeasing(t)
 	wrapper, id := wrapped(l.w, "", l.flags()...)
 	box, another := l.leased(id), l.Add(hosted.Box{})
@@ -86,7 +86,7 @@ func TestK19TheProviderRemovesWhatALostMachineLeaves(t *testing.T) {
 	}
 }
 
-func TestK20TheLeaseIsRenewedThroughoutATeardown(t *testing.T) {
+func TestTheLeaseIsRenewedThroughoutATeardown(t *testing.T) {
 	l := newLeasing(t)
 	wrapper, id := wrapped(l.w, `trap '' TERM; echo "ready $REAPER_RUN"; until [ -e stopped ]; do sleep 0.05; done; exit`, l.flags("--grace", "2m")...)
 	box := l.leased(id)

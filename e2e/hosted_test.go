@@ -158,7 +158,7 @@ func TestAnotherAccountsKeyProvesNoAbsence(t *testing.T) {
 	})
 }
 
-func TestK16ACreateThatIsCommittedAfterTheOwnerDiedIsRemoved(t *testing.T) {
+func TestACreateThatIsCommittedAfterTheOwnerDiedIsRemoved(t *testing.T) {
 	t.Parallel()
 	server := hosted.E2B(t)
 	w := hostedWorld(t, server).With("REAPER_REMOTE_API_SETTLE=") // The profile's own.
@@ -202,7 +202,7 @@ func isClosed(c chan struct{}) bool {
 	}
 }
 
-func TestK18ADeleteThatIsNotConfirmedStaysListed(t *testing.T) {
+func TestADeleteThatIsNotConfirmedStaysListed(t *testing.T) {
 	t.Parallel()
 	// Not t.Parallel: these mostly wait, and would hold up as many other tests.
 	var cases sync.WaitGroup

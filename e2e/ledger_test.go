@@ -70,7 +70,7 @@ func TestRightsizesRecordsAreJudgedAndReapedHoweverTheyWereSaved(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
-func TestK5OurRecordIsRightsizesAndComesBackWithTheNextName(t *testing.T) {
+func TestOurRecordIsRightsizesAndComesBackWithTheNextName(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	first, second := dockerrig.Name("first"), dockerrig.Name("second")

@@ -128,7 +128,7 @@ func TestTheWatchdogReapsThroughTheExamplePlugins(t *testing.T) {
 
 // rightsize-node reads runs/ alone, and takes a record there whose backend it does not know for an
 // unreadable one, which it reaps after an hour.
-func TestL4RightsizeNeverSeesAThirdPartyRun(t *testing.T) {
+func TestRightsizeNeverSeesAThirdPartyRun(t *testing.T) {
 	t.Parallel()
 	w := unwatched(world.New(t))
 	w.Install("tempdir", tempdirPlugin)

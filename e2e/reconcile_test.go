@@ -49,7 +49,7 @@ func expectReconciled(t testing.TB, result world.Result, wantCode int, want map[
 	}
 }
 
-func TestL11OnlyOurOrphansGoThoughTheServerIgnoresTheFilter(t *testing.T) {
+func TestOnlyOurOrphansGoThoughTheServerIgnoresTheFilter(t *testing.T) {
 	onE2BAndDaytona(t, func(t *testing.T, w *world.World, server *hosted.Server) {
 		server.SetQuirks(hosted.Quirks{IgnoreFilter: true})
 		live := begin(unwatched(w), "-b", server.Backend())
@@ -82,7 +82,7 @@ func TestL11OnlyOurOrphansGoThoughTheServerIgnoresTheFilter(t *testing.T) {
 	})
 }
 
-func TestL12ABoundListThatMayBeMisreadRemovesNothing(t *testing.T) {
+func TestABoundListThatMayBeMisreadRemovesNothing(t *testing.T) {
 	t.Parallel()
 	server := hosted.E2B(t)
 	w := hostedWorld(t, server)
@@ -150,7 +150,7 @@ func TestWhatIsBoundDuringTheListingStays(t *testing.T) {
 	expectReconciled(t, w.Try(reconcileArgs(server, "--bound", path)...), 0, map[string]string{early.ID: "bound", late.ID: "bound", orphan.ID: "removed"})
 }
 
-func TestK17PausedOrphansOnEveryPageGoAndNoneIsResumed(t *testing.T) {
+func TestPausedOrphansOnEveryPageGoAndNoneIsResumed(t *testing.T) {
 	onE2BAndDaytona(t, func(t *testing.T, w *world.World, server *hosted.Server) {
 		var survivors []hosted.Box
 		var bound strings.Builder

@@ -23,7 +23,7 @@ import (
 	"github.com/reaper/reaper/internal/rig/world"
 )
 
-func TestL1ANameThatIsGoneTakesNoLookalike(t *testing.T) {
+func TestANameThatIsGoneTakesNoLookalike(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	name, network := dockerrig.Name("web-1"), dockerrig.Name("net")
@@ -45,7 +45,7 @@ func TestL1ANameThatIsGoneTakesNoLookalike(t *testing.T) {
 	}
 }
 
-func TestL2AnOwnerInAnotherPIDNamespaceIsAlive(t *testing.T) {
+func TestAnOwnerInAnotherPIDNamespaceIsAlive(t *testing.T) {
 	t.Parallel()
 	unshare := []string{"--pid", "--fork", "--mount-proc", "--kill-child"}
 	if err := exec.Command("unshare", append(unshare, "true")...).Run(); err != nil {
@@ -73,7 +73,7 @@ func TestL2AnOwnerInAnotherPIDNamespaceIsAlive(t *testing.T) {
 	expectFiles(t, files, "outside")
 }
 
-func TestL3ATornRecordChangesNothingForAStoppedOwner(t *testing.T) {
+func TestATornRecordChangesNothingForAStoppedOwner(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	db := dockerrig.Name("db")
@@ -93,7 +93,7 @@ func TestL3ATornRecordChangesNothingForAStoppedOwner(t *testing.T) {
 	expectContainers(t, engine, map[string]bool{db: false})
 }
 
-func TestL6L7WhatALiveRunCoversStaysUntilThatRunEnds(t *testing.T) {
+func TestWhatALiveRunCoversStaysUntilThatRunEnds(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	remade, shared := dockerrig.Name("box-1"), dockerrig.Name("shared")
@@ -127,7 +127,7 @@ func TestANetworkGoesWithTheLastRunWhoseContainerUsesIt(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
-func TestL9OwnersThatStartAtOnceLoseNothing(t *testing.T) {
+func TestOwnersThatStartAtOnceLoseNothing(t *testing.T) {
 	t.Parallel()
 	w := world.New(t, "process")
 	files := w.Files("files")
@@ -159,7 +159,7 @@ func TestL9OwnersThatStartAtOnceLoseNothing(t *testing.T) {
 	expectFiles(t, files)
 }
 
-func TestL10K7AKeepAliveContainerKeepsItsNetworkAndTheRestGoes(t *testing.T) {
+func TestAKeepAliveContainerKeepsItsNetworkAndTheRestGoes(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	kept, doomed, used, unused := dockerrig.Name("kept"), dockerrig.Name("doomed"), dockerrig.Name("used"), dockerrig.Name("unused")
@@ -190,7 +190,7 @@ func TestL10K7AKeepAliveContainerKeepsItsNetworkAndTheRestGoes(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
-func TestL13AContainerThatIsOlderThanTheRunStays(t *testing.T) {
+func TestAContainerThatIsOlderThanTheRunStays(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	db := dockerrig.Name("db")
@@ -202,7 +202,7 @@ func TestL13AContainerThatIsOlderThanTheRunStays(t *testing.T) {
 	expectContainers(t, engine, map[string]bool{db: true})
 }
 
-func TestK21TwoRunsThatEndAtOnceRemoveTheContainerTheyShare(t *testing.T) {
+func TestTwoRunsThatEndAtOnceRemoveTheContainerTheyShare(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	shared := dockerrig.Name("shared")

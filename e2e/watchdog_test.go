@@ -95,7 +95,7 @@ func TestKillingTheWrappersGroupLeavesNothing(t *testing.T) {
 	}
 }
 
-func TestK3ACreateThatLandsAfterTheFirstReapIsRemoved(t *testing.T) {
+func TestACreateThatLandsAfterTheFirstReapIsRemoved(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	made, late := dockerrig.Name("made"), dockerrig.Name("late")
@@ -117,7 +117,7 @@ func TestK3ACreateThatLandsAfterTheFirstReapIsRemoved(t *testing.T) {
 	expectContainers(t, engine, map[string]bool{late: false})
 }
 
-func TestK4AZombieOwnerIsDead(t *testing.T) {
+func TestAZombieOwnerIsDead(t *testing.T) {
 	t.Parallel()
 	w := world.New(t)
 	files := w.Files("files")
@@ -132,7 +132,7 @@ func TestK4AZombieOwnerIsDead(t *testing.T) {
 	expectFiles(t, files)
 }
 
-func TestK8TheNextSweepReapsWhenTheWatchdogDiedToo(t *testing.T) {
+func TestTheNextSweepReapsWhenTheWatchdogDiedToo(t *testing.T) {
 	t.Parallel()
 	w, engine := dockerWorld(t)
 	db := dockerrig.Name("db")
@@ -147,7 +147,7 @@ func TestK8TheNextSweepReapsWhenTheWatchdogDiedToo(t *testing.T) {
 	w.AwaitNothingLeft()
 }
 
-func TestK9TheWatchdogFinishesACancelledJobsTeardown(t *testing.T) {
+func TestTheWatchdogFinishesACancelledJobsTeardown(t *testing.T) {
 	t.Parallel()
 	w := world.New(t)
 	files := w.Files("files")

@@ -135,7 +135,7 @@ func TestNothingOutlivesATest(t *testing.T) {
 	}
 }
 
-func TestK10ATimeoutLeavesNothingAndHoldsNoPipe(t *testing.T) {
+func TestATimeoutLeavesNothingAndHoldsNoPipe(t *testing.T) {
 	t.Parallel()
 	engine := dockerrig.Shared(t)
 	// A timeout that comes before the resources exist shows little, so it is raised until it does not.

@@ -50,7 +50,6 @@ func startOwner(t *testing.T, env []string, wrapper ...string) (family []proc.Id
 	return []proc.Identity{printed.next(), printed.next()}, kill
 }
 
-// On Windows this is K15.
 func TestWatchdogReapsAKilledOwnersTreeAndSparesAnothers(t *testing.T) {
 	t.Parallel()
 	dir := rig.TempDir(t)

@@ -14,7 +14,7 @@ import (
 	"github.com/reaper/reaper/internal/rig/world"
 )
 
-func TestK13EscapeeDiesHoweverTheRunEndsAndANamesakeStays(t *testing.T) {
+func TestEscapeeDiesHoweverTheRunEndsAndANamesakeStays(t *testing.T) {
 	inEachContainment(t, func(t *testing.T, m machine) {
 		namesake := m.printed(m.start("sh", "-c", escapee), 1)
 		for way, end := range map[string]func(*world.Process){
@@ -41,7 +41,7 @@ func TestK13EscapeeDiesHoweverTheRunEndsAndANamesakeStays(t *testing.T) {
 	})
 }
 
-func TestK14TreeThatForksWhileItsWatchdogKillsIt(t *testing.T) {
+func TestTreeThatForksWhileItsWatchdogKillsIt(t *testing.T) {
 	inEachContainment(t, func(t *testing.T, m machine) {
 		output, theirs, err := os.Pipe()
 		rig.Check(t, err)

@@ -147,7 +147,7 @@ func TestCommandThatObeysAnEndFromOutsideIsNotTakenForUndisturbed(t *testing.T) 
 	}
 }
 
-func TestK3WatchdogRemovesWhatLandsAfterTheWrapperHasExited(t *testing.T) {
+func TestWatchdogRemovesWhatLandsAfterTheWrapperHasExited(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	files := m.Files("files")

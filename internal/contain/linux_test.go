@@ -47,7 +47,7 @@ func (s *scene) record(name string) *record {
 
 const escapee = `(setsid env -i /bin/sh -c 'trap "" TERM; echo $$; exec sleep 120' &)`
 
-func TestK13EscapeeDiesAfterItsOwnerAndANamesakeStays(t *testing.T) {
+func TestEscapeeDiesAfterItsOwnerAndANamesakeStays(t *testing.T) {
 	inEachContainment(t, func(s *scene) {
 		s.spawn("sh", "-c", escapee)
 		namesake := s.next()
@@ -70,7 +70,7 @@ func TestK13EscapeeDiesAfterItsOwnerAndANamesakeStays(t *testing.T) {
 	})
 }
 
-func TestK14TreeThatForksWhileItIsKilled(t *testing.T) {
+func TestTreeThatForksWhileItIsKilled(t *testing.T) {
 	scripts := map[string]string{
 		"every 10 ms": `trap "" TERM; echo; i=0; while [ $((i+=1)) -lt 3000 ]; do setsid env -i sleep 60 & sleep 0.01; done`,
 		"in a chain":  `trap "" TERM; hop() { [ $1 -lt 900 ] && { sleep 0.001; hop $(($1+1)) & exit; }; exec sleep 60; }; echo; hop 0`,
@@ -166,7 +166,7 @@ func TestExecReturnsWhileWhatItLeftHoldsTheOutput(t *testing.T) {
 }
 
 // The test runs again in a PID namespace of its own, where it can choose the next pid.
-func TestL8ReusedPidsGetNoSignal(t *testing.T) {
+func TestReusedPidsGetNoSignal(t *testing.T) {
 	if os.Getpid() != 1 {
 		if err := exec.Command("unshare", "-pf", "--mount-proc", "true").Run(); err != nil {
 			rig.Missing(t, "cannot make a PID namespace: "+err.Error())

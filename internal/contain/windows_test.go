@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestK15TreeStartedThroughCmdGoesWithItsTerminatedOwner(t *testing.T) {
+func TestTreeStartedThroughCmdGoesWithItsTerminatedOwner(t *testing.T) {
 	s := newScene(t)
 	s.spawn(puppet("sleep")...)
 	namesake := s.next()

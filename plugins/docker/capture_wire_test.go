@@ -143,7 +143,7 @@ func slowCreates(t *testing.T, engine *dockerrig.Engine) (host string, arrived, 
 	}), arrived, release
 }
 
-func TestK3StopWaitsForACreateWhoseClientHasDied(t *testing.T) {
+func TestStopWaitsForACreateWhoseClientHasDied(t *testing.T) {
 	engine, name := shared(t).Engine, dockerrig.Name("late")
 	host, arrived, release := slowCreates(t, engine)
 	f := open(t, engine, host)

@@ -49,7 +49,7 @@ func TestCreateRefusesATakenNameAndLeavesNothingOnFailure(t *testing.T) {
 	}
 }
 
-// The engine itself would remove a network from under a stopped container (L10).
+// The engine itself would remove a network from under a stopped container.
 func TestStoppedUsersAreListed(t *testing.T) {
 	f, name := shared(t), dockerrig.Name("used")
 	networkID := f.Network(t, name, nil)

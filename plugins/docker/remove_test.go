@@ -30,7 +30,7 @@ func (f fixture) create(t testing.TB, kind sdk.Kind, labels sdk.Labels) sdk.Reso
 	return created
 }
 
-func TestL1LookalikesLeaveTheBystander(t *testing.T) {
+func TestLookalikesLeaveTheBystander(t *testing.T) {
 	f := shared(t)
 	for _, kind := range f.description.Kinds {
 		bystander := f.create(t, kind, nil)
@@ -57,7 +57,7 @@ func TestL1LookalikesLeaveTheBystander(t *testing.T) {
 	}
 }
 
-func TestK7AnonymousVolumesGoAndNamedOnesStay(t *testing.T) {
+func TestAnonymousVolumesGoAndNamedOnesStay(t *testing.T) {
 	f := shared(t)
 	name := dockerrig.Name("k7")
 	id := f.Create(t, name, nil, container.HostConfig{Mounts: []mount.Mount{
@@ -127,7 +127,7 @@ func TestRemovingATagLeavesTheImagesOtherTags(t *testing.T) {
 	}
 }
 
-func TestK1AnEngineThatIsDownIsTransient(t *testing.T) {
+func TestAnEngineThatIsDownIsTransient(t *testing.T) {
 	t.Parallel()
 	engine := dockerrig.New(t)
 	f := open(t, engine, engine.Host)

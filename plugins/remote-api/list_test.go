@@ -16,7 +16,6 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
-// L11 and K17.
 func TestListPagesAndRechecksLabels(t *testing.T) {
 	on(t, "e2b daytona custom", func(t *testing.T, server *hosted.Server) {
 		odd := sdk.Labels{"owner": "a&b=c+d 100%/é"}

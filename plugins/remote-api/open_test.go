@@ -145,7 +145,7 @@ func TestProfileThatAnyoneMayWriteIsRefused(t *testing.T) {
 	wantError(t, err, sdk.Permanent, "anyone may write")
 }
 
-// K16 has a create land 5 s after its caller's death.
+// A create can land 5 s after its caller's death.
 func TestBuiltInProfilesWaitForLateCreates(t *testing.T) {
 	on(t, "e2b daytona", func(t *testing.T, server *hosted.Server) {
 		_, description, err := tryOpen(t, server.Target)

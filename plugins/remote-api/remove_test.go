@@ -12,7 +12,6 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
-// K18.
 func TestRefusedDeleteIsNeverARemoval(t *testing.T) {
 	on(t, "e2b daytona custom", func(t *testing.T, server *hosted.Server) {
 		box := server.Add(hosted.Box{})
@@ -28,7 +27,7 @@ func TestRefusedDeleteIsNeverARemoval(t *testing.T) {
 	})
 }
 
-// K18. Daytona renames a sandbox as soon as it accepts the delete.
+// Daytona renames a sandbox as soon as it accepts the delete.
 func TestAcceptedDeleteThatChangesNothing(t *testing.T) {
 	on(t, "e2b daytona", func(t *testing.T, server *hosted.Server) {
 		box := server.Add(hosted.Box{Name: "stuck", Stuck: true})
@@ -84,7 +83,7 @@ func TestGatewayNotFoundProvesNothing(t *testing.T) {
 	wantError(t, err, sdk.Permanent, "404")
 }
 
-// L1. E2B drops what follows a hyphen in an id, and Daytona takes a name in an id's place.
+// E2B drops what follows a hyphen in an id, and Daytona takes a name in an id's place.
 func TestNearMissIsNotDeleted(t *testing.T) {
 	on(t, "e2b daytona", func(t *testing.T, server *hosted.Server) {
 		b, box := open(t, server.Target), server.Add(hosted.Box{Name: "web"})

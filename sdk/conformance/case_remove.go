@@ -35,7 +35,7 @@ func neighboursStay(t *trial) {
 	})
 }
 
-// lookalikesMatchNothing is L1: an absent name resembles a bystander's name or id.
+// lookalikesMatchNothing tries absent names that resemble a bystander's name or id.
 func lookalikesMatchNothing(t *trial) {
 	t.forEachKind(func(kind sdk.Kind) {
 		bystander := t.lookUp(t.fixture(t.request(kind, "bystander"))).Ref

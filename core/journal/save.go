@@ -8,10 +8,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
-	"syscall"
 	"time"
 
+	"github.com/reaper/reaper/internal/durable"
 	shell "github.com/reaper/reaper/internal/journal"
 	"github.com/reaper/reaper/internal/sharing"
 )
@@ -30,7 +29,7 @@ func (t Transcripts) Save(ctx context.Context, transcript *Transcript, journal s
 		err = sharing.Retry(func() error { return os.Rename(saving, folder) })
 	}
 	if err == nil {
-		err = errors.Join(syncFolder(t.dir()), syncFolder(filepath.Dir(t.dir())))
+		err = errors.Join(durable.SyncFolder(t.dir()), durable.SyncFolder(filepath.Dir(t.dir())))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save the transcript: %w", err)
@@ -55,7 +54,7 @@ func fill(ctx context.Context, folder string, transcript *Transcript, journal sh
 	if err := writeFile(filepath.Join(folder, statusFile), func(w io.Writer) error { return json.NewEncoder(w).Encode(transcript) }); err != nil {
 		return err
 	}
-	return syncFolder(folder)
+	return durable.SyncFolder(folder)
 }
 
 func writeFile(path string, write func(io.Writer) error) error {
@@ -67,16 +66,4 @@ func writeFile(path string, write func(io.Writer) error) error {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
-}
-
-// syncFolder passes over a system that cannot sync folders, and keeps their entries by other means.
-func syncFolder(dir string) error {
-	folder, err := os.Open(dir)
-	if err == nil {
-		err = errors.Join(folder.Sync(), folder.Close())
-	}
-	if runtime.GOOS == "windows" || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		return nil
-	}
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/reaper/reaper/internal/durable"
 	"github.com/reaper/reaper/internal/sharing"
 	"github.com/reaper/reaper/internal/trust"
 )
@@ -86,7 +87,7 @@ func makeFolder(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return syncFolder(filepath.Dir(dir))
+	return durable.SyncFolder(filepath.Dir(dir))
 }
 
 // replaceFile writes a whole file, atomically and durably. The caller holds the write lock of id.
@@ -106,7 +107,7 @@ func replaceFile(path string, id RunID, data []byte) error {
 		_ = os.Remove(temp)
 		return err
 	}
-	return syncFolder(filepath.Dir(path))
+	return durable.SyncFolder(filepath.Dir(path))
 }
 
 func removeFiles(paths ...string) error {

@@ -24,15 +24,3 @@ func openFile(path string, flags int) (*os.File, error) {
 		}
 	}
 }
-
-func syncFolder(dir string) error {
-	folder, err := openFile(dir, os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	if err := folder.Sync(); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}

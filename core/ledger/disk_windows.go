@@ -13,6 +13,3 @@ func openFile(path string, flags int) (file *os.File, err error) {
 	})
 	return file, err
 }
-
-// syncFolder does nothing: NTFS journals a folder's entries itself.
-func syncFolder(string) error { return nil }

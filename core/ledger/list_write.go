@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/reaper/reaper/internal/durable"
 )
 
 // pageSize is the most that a kill or a power cut is sure to leave whole, so no line crosses it.
@@ -189,7 +191,7 @@ func (l *list) rewrite(lines []string) (err error) {
 		if err := removeFiles(l.path); err != nil {
 			return err
 		}
-		return syncFolder(filepath.Dir(l.path))
+		return durable.SyncFolder(filepath.Dir(l.path))
 	}
 	var data []byte
 	for _, line := range lines {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/reaper/reaper/internal/durable"
 	"github.com/reaper/reaper/internal/sharing"
 )
 
@@ -61,7 +62,7 @@ func (f *Files) appendReceipts(lines []byte) error {
 	if err := file.Sync(); err != nil || info.Size() > 0 {
 		return err
 	}
-	return syncFolder(filepath.Dir(newer))
+	return durable.SyncFolder(filepath.Dir(newer))
 }
 
 // Receipts implements [Store]. It passes over a line that a killed writer left torn.

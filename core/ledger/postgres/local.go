@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/durable"
 	"github.com/reaper/reaper/internal/flock"
 	"github.com/reaper/reaper/internal/trust"
 )
@@ -64,23 +65,14 @@ func (l localFiles) vouch(ledgerID string, id ledger.RunID, records ...ledger.Re
 		path := voucher(dir, record)
 		if _, missing := os.Lstat(path); err == nil && missing != nil {
 			err = os.WriteFile(path, nil, 0o600)
-			syncFolders(dir, filepath.Dir(dir))
+			// A record that has lost its voucher is still reaped where it is configured.
+			_, _ = durable.SyncFolder(dir), durable.SyncFolder(filepath.Dir(dir))
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write the cache folder: %w; free some space, or set REAPER_CACHE_DIR to a writable folder", err)
 	}
 	return nil
-}
-
-// syncFolders is best effort: a record that has lost its voucher is still reaped where it is configured.
-func syncFolders(dirs ...string) {
-	for _, dir := range dirs {
-		if folder, err := os.Open(dir); err == nil {
-			_ = folder.Sync()
-			_ = folder.Close()
-		}
-	}
 }
 
 func (l localFiles) markUntrusted(ledgerID string, run *ledger.Run) {

@@ -9,11 +9,9 @@ import (
 	"time"
 
 	"github.com/moby/moby/client"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/sdk"
 )
 
 // sideBySide runs two measurements by turns, so that a busy machine slows both, and returns their medians.
@@ -26,46 +24,6 @@ func sideBySide(b *testing.B, direct, ours func() time.Duration) (directMedian, 
 	slices.Sort(second)
 	b.ReportMetric(0, "ns/op")
 	return first[len(first)/2], second[len(second)/2]
-}
-
-// BenchmarkReap compares opening the engine, listing every kind and removing 20 running containers
-// with deleting them in parallel by ids that are already known.
-func BenchmarkReap(b *testing.B) {
-	engine, run := dockerrig.Shared(b), newRun()
-	timed := func(reap func(group *errgroup.Group, ids []string)) func() time.Duration {
-		return func() time.Duration {
-			var ids []string
-			for range 20 {
-				ids = append(ids, engine.Run(b, dockerrig.Name("bench"), run))
-			}
-			var group errgroup.Group
-			start := time.Now()
-			reap(&group, ids)
-			rig.Check(b, group.Wait())
-			took := time.Since(start)
-			if left := engine.Containers(b, sdk.LabelRun+"="+run[sdk.LabelRun]); len(left) > 0 {
-				b.Fatalf("%d containers are left", len(left))
-			}
-			return took
-		}
-	}
-	floor, ours := sideBySide(b, timed(func(group *errgroup.Group, ids []string) {
-		for _, id := range ids {
-			group.Go(func() error {
-				_, err := engine.Client.ContainerRemove(b.Context(), id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
-				return err
-			})
-		}
-	}), timed(func(group *errgroup.Group, _ []string) {
-		f := open(b, engine, engine.Host)
-		for _, kind := range f.description.Kinds {
-			for _, r := range f.list(b, sdk.Filter{Kind: kind, Labels: run}) {
-				group.Go(func() error { return f.backend.RemoveByName(b.Context(), r.Ref) })
-			}
-		}
-	}))
-	b.ReportMetric(floor.Seconds(), "floor-s")
-	b.ReportMetric(float64(ours)/float64(floor), "x-floor")
 }
 
 func BenchmarkOpen(b *testing.B) {

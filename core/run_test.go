@@ -154,6 +154,18 @@ func TestAParentTakesItsDescendantsAndAChildTakesNothing(t *testing.T) {
 	}
 }
 
+func TestTheAmbientRunIsTheParentUnlessThatIsDeclined(t *testing.T) {
+	p := newPlace(t)
+	parent := p.begin(core.BeginOptions{})
+	t.Setenv("REAPER_RUN", string(parent.ID()))
+	p.begin(core.BeginOptions{}, "child")
+	p.begin(core.BeginOptions{NoParent: true}, "apart")
+	p.put("child", nil)
+	p.put("apart", nil)
+	p.close(parent)
+	p.expect("apart")
+}
+
 func TestAChildThatBeganAsItsParentEndedGoesToo(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)

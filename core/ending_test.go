@@ -125,6 +125,10 @@ func TestForceForgetsALiveOwnersRunOnlyIfItIsStuck(t *testing.T) {
 	}
 	p.put("straggler", run.Labels())
 	p.close(run)
+	if runs, err := engine.Runs(t.Context()); err != nil || len(runs) > 0 {
+		t.Errorf("the ledger has %+v, %v", runs, err)
+	}
+	p.close(stuck) // On Windows, a lock file stays until its holder lets go.
 	p.expect("stuck")
 	p.awaitEmptyLedger()
 }

@@ -37,13 +37,22 @@ type arena struct {
 	// Target is how reaper reaches it, with faults, and Direct how owners and the witness do.
 	Target core.Target
 	Direct string
-	heal   func()
+	// jam makes every removal of some names fail, and heal ends all faults.
+	jam  func(names []string)
+	heal func()
 }
 
 func onFiles(t *testing.T, w *world.World) arena {
 	folder := w.Files("files")
 	rig.Check(t, folder.SetFaults(filebackend.Faults{FailureRate: failureRate}))
-	return arena{"files", string(folder), func() { rig.Check(t, folder.SetFaults(filebackend.Faults{})) }}
+	jam := func(names []string) {
+		stuck := map[string]bool{}
+		for _, name := range names {
+			stuck[name] = true
+		}
+		rig.Check(t, folder.SetFaults(filebackend.Faults{Stuck: stuck}))
+	}
+	return arena{"files", string(folder), jam, func() { rig.Check(t, folder.SetFaults(filebackend.Faults{})) }}
 }
 
 func onDocker(t *testing.T) arena {
@@ -51,9 +60,9 @@ func onDocker(t *testing.T) arena {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "docker"})
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // Its clients are killed all the time.
 	proxy.Transport = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", engine.Socket) }}
-	var healed atomic.Bool
+	var jammed, healed atomic.Bool
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !healed.Load() && rand.Float64() < failureRate {
+		if !healed.Load() && (rand.Float64() < failureRate || jammed.Load() && r.Method == http.MethodDelete) {
 			http.Error(w, "it failed, as asked", http.StatusInternalServerError)
 			return
 		}
@@ -64,7 +73,7 @@ func onDocker(t *testing.T) arena {
 	rig.Check(t, err)
 	go server.Serve(listener) //nolint:errcheck // It ends at Close.
 	t.Cleanup(func() { server.Close() })
-	return arena{core.Target("docker:unix://" + socket), engine.Host, func() { healed.Store(true) }}
+	return arena{core.Target("docker:unix://" + socket), engine.Host, func([]string) { jammed.Store(true) }, func() { healed.Store(true) }}
 }
 
 // ground makes and sees resources behind reaper's back.

@@ -158,8 +158,12 @@ func (o *ordeal) violate(how, what, detail string) {
 	o.violations = append(o.violations, fmt.Sprintf("%s: %s %s", how, what, detail))
 }
 
-// finish kills everything, and lets one sweep clear up.
+// finish kills everything, and lets one sweep clear up. A sweep that can remove nothing comes
+// first: a leak made earlier may have been adopted by another owner, and so hidden.
 func (o *ordeal) finish() {
+	names, err := o.all()
+	rig.Check(o.t, err)
+	o.jam(names)
 	for len(o.owners) > 0 {
 		o.killOwner(0)
 	}
@@ -168,11 +172,12 @@ func (o *ordeal) finish() {
 	}
 	o.w.KillWatchdogs()
 	rig.Eventually(o.t, "the plugins have gone by themselves", func() bool { return len(o.w.Processes()) == 0 })
+	o.w.Start(o.w.Command(o.reaper, "sweep")).Wait()
 	o.heal()
 	if result := o.w.Start(o.w.Command(o.reaper, "sweep")).Wait(); result.Code != 0 {
 		o.violate(leaked, "the sweep failed", result.Stderr)
 	}
-	names, err := o.all()
+	names, err = o.all()
 	rig.Check(o.t, err)
 	for i, name := range names {
 		if i < 5 {

@@ -49,15 +49,18 @@ func TestItBites(t *testing.T) {
 	if !canUnshare() {
 		rig.Missing(t, "only an owner in another PID namespace depends on its lock, and none can be made")
 	}
-	for name, mutant := range map[string]struct{ file, rule, without, violation string }{
-		"without the lock check": {"core/liveness/liveness.go", "= p.lock(s.LockPath)", "= false, s.Owner.Lock, nil", taken},
-		"without confirmation":   {"core/sweep/remover.go", "case err == nil:", "case true:", leaked},
+	for name, mutant := range map[string]struct {
+		file, rule, without, violation string
+		mostKills                      int
+	}{
+		"without the lock check": {"core/liveness/liveness.go", "= p.lock(s.LockPath)", "= false, s.Owner.Lock, nil", taken, 500},
+		"without confirmation":   {"core/sweep/remover.go", "case err == nil:", "case true:", leaked, 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.New(t)
 			o := newOrdeal(t, w, onFiles(t, w))
 			o.reaper = buildMutant(t, w, mutant.file, mutant.rule, mutant.without)
-			violations := o.run(100)
+			violations := o.run(mutant.mostKills)
 			if !slices.ContainsFunc(violations, func(v string) bool { return strings.HasPrefix(v, mutant.violation) }) {
 				t.Errorf("want %q among %q", mutant.violation, violations)
 			}

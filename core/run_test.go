@@ -69,6 +69,30 @@ func TestWhatIsOlderThanTheRunGoesOnlyIfAdopted(t *testing.T) {
 	p.awaitEmptyLedger()
 }
 
+func TestANamesakeMadeAfterTheEndOrARestartStays(t *testing.T) {
+	t.Parallel()
+	now := time.Now()
+	for name, ending := range map[string]ledger.Ending{
+		"the end":   {At: now.Add(-20 * time.Second), Reason: ledger.OwnerDead},
+		"a restart": {At: now, Reason: ledger.OwnerDead, Rebooted: now.Add(-20 * time.Second)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlace(t)
+			run := p.begin(core.BeginOptions{}, "before", "after", "labelled")
+			p.putAt("before", nil, now.Add(-21*time.Second))
+			p.putAt("after", nil, now.Add(-10*time.Second))
+			p.putAt("labelled", run.Labels(), now.Add(-10*time.Second))
+			_, err := ledger.NewFiles(p.cache()).Update(t.Context(), run.ID(), func(stored *ledger.Run) error {
+				stored.Ended = &ending
+				return nil
+			})
+			rig.Check(t, err)
+			p.close(run)
+			p.expect("after")
+		})
+	}
+}
+
 func TestWhatIsLabelledAsAnotherHostsStays(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)

@@ -134,7 +134,7 @@ func journalProduces(t *trial) {
 func journalExpires(t *trial) {
 	b := t.newBench()
 	neighbour := b.start("neighbour", gate+`; echo spared`)
-	j := b.start("job", `trap 'echo last words >&2; exit 9' TERM; echo $$; (`+gate+`) & wait`)
+	j := b.start("job", `trap 'echo last words >&2; exit 9' TERM; echo $$; (`+gate+`) 2>/dev/null & wait`)
 	pid := b.read(j, journal.Stdout, 0, b.awaitOutput(j).Stdout)
 	b.wantState(j, 0, journal.Expired)
 	t.check(j.Stop(t.ctx), "stop a job")

@@ -80,6 +80,9 @@ func (b *backend) removeContainer(ctx context.Context, id string) error {
 	}
 }
 
+// listingLagPolls bounds the wait for a listing to drop what a racing remover has just taken.
+const listingLagPolls = 25
+
 // refused judges a failed removal by looking again, since an engine words a lost race in many ways,
 // and a 404 may come from a proxy in front of it.
 func (b *backend) refused(ctx context.Context, ref sdk.Ref, refusal error) error {
@@ -90,7 +93,13 @@ func (b *backend) refused(ctx context.Context, ref sdk.Ref, refusal error) error
 	if ref.Kind == sdk.Image {
 		name = ref.Name
 	}
-	found, err := b.List(ctx, sdk.Filter{Kind: ref.Kind, Names: []string{name}})
+	filter := sdk.Filter{Kind: ref.Kind, Names: []string{name}}
+	found, err := b.List(ctx, filter)
+	for polls := 0; err == nil && len(found) > 0 && errdefs.IsNotFound(refusal) && polls < listingLagPolls; polls++ {
+		if err = pause(ctx); err == nil {
+			found, err = b.List(ctx, filter)
+		}
+	}
 	switch {
 	case err != nil:
 		return err

@@ -8,10 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/shirou/gopsutil/v3/process"
 
 	"github.com/reaper/reaper/internal/rig"
 	"github.com/reaper/reaper/sdk"
@@ -33,6 +36,11 @@ func TestCloseKillsAStoppedPlugin(t *testing.T) {
 	client := launch(t, config)
 	pid := pidOf(t, dir, "plugin")
 	rig.Check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	// Its other threads run on until one of them takes the signal.
+	rig.Eventually(t, "the plugin has stopped", func() bool {
+		status, _ := (&process.Process{Pid: int32(pid)}).Status()
+		return slices.Contains(status, process.Stop)
+	})
 	wantError(t, client.Close(), sdk.Permanent, "was killed")
 	awaitExit(t, pid)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/core/watchdog"
 	"github.com/reaper/reaper/internal/flock"
+	"github.com/reaper/reaper/internal/text"
 )
 
 // shortestLease leaves a heartbeat time to arrive.
@@ -150,8 +151,8 @@ func (e *Engine) plan(ctx context.Context, options BeginOptions) (ledger.Run, er
 	}
 	if ambient := os.Getenv(leaseVariable); run.Lease == 0 && ambient != "" {
 		var err error
-		if run.Lease, err = time.ParseDuration(ambient); err != nil {
-			return run, invalid("%s is %q; write a duration such as 90s or 5m", leaseVariable, ambient)
+		if run.Lease, err = text.ParseDuration(ambient); err != nil {
+			return run, invalid("%s is %q: %s", leaseVariable, ambient, err)
 		}
 	}
 	if run.Lease != 0 && run.Lease < shortestLease {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/internal/text"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -34,18 +34,9 @@ func (d *duration) String() string {
 }
 
 func (d *duration) Set(s string) error {
-	parsed, err := time.ParseDuration(s)
-	if number, inDays := strings.CutSuffix(s, "d"); inDays && strings.Trim(number, "0123456789.") == "" {
-		if parsed, err = time.ParseDuration(number + "h"); parsed > math.MaxInt64/24 {
-			return errors.New("it is too long")
-		}
-		parsed *= 24
-	}
-	if err != nil || parsed < 0 {
-		return errors.New("write a duration with its unit, such as 90s, 5m, 1h30m or 2d")
-	}
+	parsed, err := text.ParseDuration(s)
 	*d = duration(parsed)
-	return nil
+	return err
 }
 
 // targets collects -b.

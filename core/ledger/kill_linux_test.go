@@ -194,10 +194,13 @@ func TestAKillAtEachChangeToTheDisk(t *testing.T) {
 func (f folder) wantBetween(before, after []ledger.Entry) {
 	f.t.Helper()
 	var got []ledger.Entry
+	var stillReaps bool
 	if len(contract.IDs(f.t, f, ledger.Query{})) > 0 {
-		if run := f.only(); run.Flaw != nil || run.Foreign != nil {
+		run := f.only()
+		if run.Flaw != nil || run.Foreign != nil {
 			f.t.Fatalf("the run is %+v", run)
 		}
+		stillReaps = slices.ContainsFunc(run.Records, func(record ledger.Record) bool { return !record.Done })
 		got = contract.Entries(f.t, f, "r1")
 	}
 	for _, entry := range got {
@@ -207,7 +210,9 @@ func (f folder) wantBetween(before, after []ledger.Entry) {
 	}
 	for _, entry := range before {
 		same := func(other ledger.Entry) bool { return other.Name == entry.Name }
-		if slices.ContainsFunc(after, same) && !slices.ContainsFunc(got, same) {
+		// Without its mark, the run's label would cover what it has disowned.
+		needed := slices.ContainsFunc(after, same) || stillReaps && entry.Mark == ledger.Disowned
+		if needed && !slices.ContainsFunc(got, same) {
 			f.t.Errorf("%v is lost", entry)
 		}
 	}

@@ -169,3 +169,15 @@ func TestCtrlCStopsAScriptAndHangingUpEndsTheTree(t *testing.T) {
 	awaitGone(t, escaped)
 	m.awaitNothingLeft()
 }
+
+func TestProgressShowsOnATerminalAndIsWipedBeforeTheResult(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	files := m.Files("files")
+	id := m.Reaper("begin", "--mode", "sweep", "-b", "files", "--deadline", "1h")
+	putLabelled(t, files, "db", id)
+	s := m.openTerminal(t)
+	s.press("reaper end " + id + "\n")
+	s.expect(`\rreaping: 1 gone, 0 failed\r +\r`)
+	s.expect(`reaped`)
+}

@@ -174,3 +174,16 @@ func TestFailedCleanupTurnsOnlySuccessInto125(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandCanEndItsOwnRun(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	files := m.Files("files")
+	putLabelled(t, files, "db", "")
+	putLabelled(t, files, "bystander", "")
+	result := m.wrap("reaper track -b files db; sleep 120 & reaper end $REAPER_RUN; sleep 120", "--mode", "sweep").Wait()
+	m.awaitNothingLeft()
+	if result.Code == 0 || files.Has("db") || !files.Has("bystander") {
+		t.Errorf("got %+v; db exists: %t; bystander exists: %t", result, files.Has("db"), files.Has("bystander"))
+	}
+}

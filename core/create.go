@@ -58,11 +58,7 @@ func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequ
 	defer settle()
 	if err := r.add(ctx, record, []ledger.Entry{{Kind: request.Kind, Name: created.Name}}); err != nil {
 		// The run may have been reaped before the resource landed.
-		removeErr := conn.Remove(context.WithoutCancel(ctx), created.Ref)
-		if sdk.Classify(removeErr).Class == sdk.Gone {
-			removeErr = nil
-		}
-		return Created{}, errors.Join(err, removeErr)
+		return Created{}, errors.Join(err, r.engine.sweeper.TakeBack(context.WithoutCancel(ctx), r.stored, conn, created.Resource))
 	}
 	return created, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -194,6 +195,10 @@ func TestCreateThatLandsAfterItsRunWasEndedRemovesWhatItMade(t *testing.T) {
 	}
 	if run.Expect(t); len(run.Calls("POST")) != 1 {
 		t.Errorf("an ended run sent a create: %q", run.Calls("POST"))
+	}
+	receipts, err := run.engine.Receipts(t.Context(), core.ReceiptQuery{Run: run.ID()})
+	if !slices.ContainsFunc(receipts, func(receipt core.Receipt) bool { return receipt.Outcome == core.Removed }) {
+		t.Errorf("the removal has no receipt among %+v (%v)", receipts, err)
 	}
 }
 

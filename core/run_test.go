@@ -190,26 +190,6 @@ func TestTheAmbientRunIsTheParentUnlessThatIsDeclined(t *testing.T) {
 	p.expect("apart")
 }
 
-func TestAChildThatBeganAsItsParentEndedGoesToo(t *testing.T) {
-	t.Parallel()
-	p := newPlace(t)
-	parent, child := p.begin(core.BeginOptions{}, "parent"), p.begin(core.BeginOptions{}, "child")
-	p.put("parent", nil)
-	p.put("child", nil)
-	p.faults(filebackend.Faults{Hold: true})
-	var closing sync.WaitGroup
-	closing.Go(func() { _, _ = parent.Close(t.Context()) })
-	rig.Eventually(t, "the search for children is past", func() bool { return p.folder().Calls("remove", "parent") > 0 })
-	_, err := ledger.NewFiles(p.cache()).Update(t.Context(), child.ID(), func(run *ledger.Run) error {
-		run.Parent = parent.ID()
-		return nil
-	})
-	p.faults(filebackend.Faults{})
-	closing.Wait()
-	rig.Check(t, err)
-	p.expect()
-}
-
 func TestARunEndedFromOutsideStaysUntilItsOwnerCanCreateNoMore(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)
@@ -299,6 +279,19 @@ func TestManyGoroutinesShareARun(t *testing.T) {
 	p.expect("box-0")
 	p.close(run)
 	p.expect()
+}
+
+func TestTheAmbientLeaseIsWrittenAsTheFlagIs(t *testing.T) {
+	p := newPlace(t)
+	t.Setenv("REAPER_LEASE", "2d")
+	stored, err := ledger.NewFiles(p.cache()).Get(t.Context(), p.begin(core.BeginOptions{}).ID())
+	if err != nil || stored.Lease != 48*time.Hour {
+		t.Errorf("the lease is %s (%v)", stored.Lease, err)
+	}
+	t.Setenv("REAPER_LEASE", "90")
+	if _, err := p.open(core.ModeSweep).Begin(t.Context(), core.BeginOptions{}); !errors.Is(err, core.ErrInvalid) {
+		t.Errorf("a lease with no unit gave %v", err)
+	}
 }
 
 func TestWrongCallsAreInvalid(t *testing.T) {

@@ -120,7 +120,8 @@ func FuzzAnnouncement(f *testing.F) {
 		if rig.Check(t, err); len(removals) > 1 || len(removals) == 1 && !removals[0].Abandoned {
 			t.Fatalf("got %+v", removals)
 		}
-		folder.Tidy(t.Context())
-		folder.wantFiles()
+		if folder.Tidy(t.Context()); len(removals) == 0 {
+			folder.wantFiles()
+		}
 	})
 }

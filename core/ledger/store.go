@@ -7,6 +7,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/reaper/reaper/sdk"
 )
@@ -82,6 +83,8 @@ type nameStore interface {
 type removalStore interface {
 	// Announce publishes a removal until withdraw is called.
 	Announce(ctx context.Context, removal Removal) (withdraw func(), err error)
+	// Abandon publishes a removal that got no answer, for the period in which it may yet land.
+	Abandon(ctx context.Context, removal Removal, period time.Duration) error
 	// Removals returns what is announced.
 	Removals(ctx context.Context) ([]Removal, error)
 }
@@ -120,6 +123,6 @@ type Removal struct {
 	Run       RunID          `json:"run"`
 	Place     Record         `json:"place"`
 	Resources []sdk.Resource `json:"resources"`
-	// Abandoned means that the remover died, perhaps with a request already sent.
+	// Abandoned means that the remover died or gave up, perhaps with a request already sent.
 	Abandoned bool `json:"-"`
 }

@@ -19,11 +19,18 @@ func (f *Files) Tidy(context.Context) {
 	for _, folder := range []string{ownersDir, sharedDir, privateDir} {
 		f.tidyLedgerFolder(filepath.Join(f.dir, folder))
 	}
-	for _, folder := range []string{writingDir, removingDir} {
-		names, _ := fileNames(filepath.Join(f.dir, folder))
-		for _, name := range names {
-			removeIfFree(filepath.Join(f.dir, folder, name), func() bool { return true })
-		}
+	f.tidyLocks(writingDir, func(string) bool { return true })
+	f.tidyLocks(removingDir, func(path string) bool {
+		a, _, _ := readAnnouncement(path)
+		return !a.mayLand()
+	})
+}
+
+func (f *Files) tidyLocks(folder string, isStray func(path string) bool) {
+	names, _ := fileNames(filepath.Join(f.dir, folder))
+	for _, name := range names {
+		path := filepath.Join(f.dir, folder, name)
+		removeIfFree(path, func() bool { return isStray(path) })
 	}
 }
 

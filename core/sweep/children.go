@@ -2,13 +2,14 @@ package sweep
 
 import (
 	"context"
+	"slices"
 
 	"github.com/reaper/reaper/core/ledger"
 )
 
-// findChildren links each run to its parent, and returns the runs that only a parent ends.
-func (p *pass) findChildren(ctx context.Context) ([]*doomed, error) {
-	ids := p.ids()
+// findChildren links the descendants of some runs to their parents, and returns those that only a
+// parent ends.
+func (p *pass) findChildren(ctx context.Context, ids []ledger.RunID) ([]*doomed, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
@@ -23,7 +24,7 @@ func (p *pass) findChildren(ctx context.Context) ([]*doomed, error) {
 		}
 	}
 	for _, run := range descendants {
-		if child, parent := p.ours[run.ID], p.ours[run.Parent]; parent != nil && !child.isAncestorOf(parent) {
+		if child, parent := p.ours[run.ID], p.ours[run.Parent]; parent != nil && child.parent == nil && !child.isAncestorOf(parent) {
 			child.parent, parent.children = parent, append(parent.children, child)
 		}
 	}
@@ -39,24 +40,22 @@ func (d *doomed) isAncestorOf(other *doomed) bool {
 	return false
 }
 
-// findLateChildren returns the runs that began between the search for children and their parent's mark.
-func (p *pass) findLateChildren(ctx context.Context) (late []*doomed, err error) {
-	var ended []ledger.RunID
-	for id, d := range p.ours {
-		if d.Ended != nil {
-			ended = append(ended, id)
+// markFamilies marks runs, and then the children that began between the search for them and their
+// parent's mark. It returns what there is to reap.
+func (p *pass) markFamilies(ctx context.Context, over []*doomed) (marked []*doomed, err error) {
+	for len(over) > 0 {
+		wereOpen := slices.DeleteFunc(slices.Clone(over), func(d *doomed) bool { return d.Ended != nil || d.Foreign != nil })
+		p.markAll(ctx, over)
+		marked = append(marked, slices.DeleteFunc(over, func(d *doomed) bool { return d.skip })...)
+		var ended []ledger.RunID
+		for _, d := range wereOpen {
+			if d.Ended != nil && !p.DryRun {
+				ended = append(ended, d.ID)
+			}
 		}
+		over, err = p.findChildren(ctx, ended)
 	}
-	if len(ended) == 0 || p.DryRun {
-		return nil, nil
-	}
-	descendants, err := p.Store.Runs(ctx, ledger.Query{DescendantsOf: ended})
-	for _, run := range descendants {
-		if p.ours[run.ID] == nil {
-			late = append(late, p.doomChild(run))
-		}
-	}
-	return late, err
+	return marked, err
 }
 
 func (p *pass) doomChild(run ledger.Run) *doomed {

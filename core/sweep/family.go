@@ -16,7 +16,7 @@ import (
 // create more, then children, then parents.
 type stages struct {
 	trees *sync.WaitGroup
-	// killed is when the pass last removed one of the trees.
+	// killed is when the pass last saw one of the trees to its end.
 	killed *atomic.Pointer[time.Time]
 	// looked counts the first looks of one run and its descendants.
 	looked map[*doomed]*sync.WaitGroup
@@ -111,7 +111,7 @@ func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
 		})
 	}
 	work.Wait()
-	return p.conclude(ctx, afterTrees(), results, !slices.Contains(gone, false))
+	return p.conclude(ctx, afterTrees(), results, !slices.Contains(gone, false), *order.killed.Load())
 }
 
 // markAgain returns a child as it stands once the family's trees have ended. Its owner is often in
@@ -140,8 +140,8 @@ func (p *pass) markAgain(ctx context.Context, d *doomed, order stages) *doomed {
 	return &later
 }
 
-// conclude forgets a run if nothing is left of it, and otherwise notes which records are done.
-func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, childrenGone bool) (forgotten bool) {
+// conclude forgets a run if nothing is left of it, and otherwise notes how far it has got.
+func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, childrenGone bool, treeKilled time.Time) (forgotten bool) {
 	done := finished(d.Records, results)
 	var err error
 	givenUp := slices.ContainsFunc(results, func(result RecordResult) bool { return result.Outcome == ledger.Cleaned })
@@ -151,8 +151,8 @@ func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, 
 	case len(done) == len(results) && childrenGone:
 		err = p.write(func() error { return p.Store.Forget(ctx, d.Run) })
 		forgotten = err == nil
-	case slices.ContainsFunc(done, func(i int) bool { return !d.Records[i].Done }):
-		err = p.write(func() error { return p.markDone(ctx, d.ID, done) })
+	case d.Foreign == nil && treeKilled.After(d.Ended.Quiet), slices.ContainsFunc(done, func(i int) bool { return !d.Records[i].Done }):
+		err = p.write(func() error { return p.markDone(ctx, d.ID, done, treeKilled) })
 	}
 	records := d.Records
 	if len(results) == 0 {
@@ -185,8 +185,12 @@ func finished(records []ledger.Record, results []RecordResult) (done []int) {
 	return done
 }
 
-func (p *pass) markDone(ctx context.Context, id ledger.RunID, records []int) error {
+// markDone also notes when a tree stopped creating, since a later pass counts the settle time from then.
+func (p *pass) markDone(ctx context.Context, id ledger.RunID, records []int, treeKilled time.Time) error {
 	_, err := p.Store.Update(ctx, id, func(run *ledger.Run) error {
+		if run.Ended != nil && !run.Ended.Quiet.IsZero() && treeKilled.After(run.Ended.Quiet) {
+			run.Ended.Quiet = treeKilled.UTC()
+		}
 		for _, i := range records {
 			run.Records[i].Done = true
 		}

@@ -43,10 +43,14 @@ type doomed struct {
 	// fresh means that no earlier pass has found the run to be over.
 	fresh bool
 	// skip means that the run is not, or no longer, this pass's to reap.
-	skip     bool
+	skip bool
+	// judged means that the pass has marked the run, or found that it must not.
+	judged   bool
 	parent   *doomed
 	children []*doomed
 }
+
+func (d *doomed) isResumed() bool { return !d.fresh && !d.Ended.Quiet.IsZero() }
 
 func (s *Sweeper) newPass(options Options) *pass {
 	return &pass{
@@ -69,7 +73,7 @@ func (p *pass) reapRuns(ctx context.Context, runs []ledger.Run, judge func(ledge
 		return Report{}, err
 	}
 	defer release()
-	children, err := p.findChildren(ctx)
+	children, err := p.findChildren(ctx, p.ids())
 	if err != nil {
 		return Report{}, err
 	}
@@ -78,10 +82,8 @@ func (p *pass) reapRuns(ctx context.Context, runs []ledger.Run, judge func(ledge
 			p.report(run, RecordResult{Outcome: ledger.Kept, Reason: standings[i].Reason, Detail: standings[i].Owner.Evidence})
 		}
 	}
-	for over = append(over, children...); len(over) > 0 && err == nil; over, err = p.findLateChildren(ctx) {
-		p.markAll(ctx, over)
-		p.reapAll(ctx, slices.DeleteFunc(over, func(d *doomed) bool { return d.skip }))
-	}
+	over, err = p.markFamilies(ctx, append(over, children...))
+	p.reapAll(ctx, over)
 
 	slices.SortStableFunc(p.results, compareResults)
 	if p.results == nil {
@@ -136,13 +138,13 @@ func (p *pass) claim(ctx context.Context) (release func(), err error) {
 
 // markAll marks parents before their children, since a parent may yet turn out to be alive.
 func (p *pass) markAll(ctx context.Context, over []*doomed) {
-	generation := slices.DeleteFunc(slices.Clone(over), func(d *doomed) bool { return d.parent != nil })
+	generation := slices.DeleteFunc(slices.Clone(over), func(d *doomed) bool { return d.parent != nil && !d.parent.judged })
 	for len(generation) > 0 {
 		var next []*doomed
 		var writers errgroup.Group
 		writers.SetLimit(ledgerWriters)
 		for _, d := range generation {
-			next = append(next, d.children...)
+			next, d.judged = append(next, d.children...), true
 			if !d.skip {
 				writers.Go(func() error {
 					d.skip = !p.mark(ctx, d)

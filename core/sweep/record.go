@@ -19,7 +19,7 @@ const longestSettleWait = 5 * time.Second
 type turn struct {
 	// wait returns when the pass killed the family's last process tree, if it killed any.
 	wait func() time.Time
-	// removed is called before end if the first look removed anything.
+	// removed is called before end if the first look removed anything, or an earlier pass may have.
 	removed, end func()
 }
 
@@ -32,6 +32,8 @@ type reaping struct {
 	places  map[sdk.Ref]int
 	// recovered means that something failed at one look, and was gone by a later one.
 	recovered bool
+	// resumed means that an earlier pass began on the record, and did not note it as done.
+	resumed bool
 }
 
 func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, first turn) RecordResult {
@@ -71,7 +73,7 @@ func (p *pass) reapRecord(ctx context.Context, d *doomed, record ledger.Record, 
 		result.Outcome, result.Reason, result.Detail = ledger.Kept, ledger.Settling, "a create in flight could still land"
 	}
 	// The record's own receipt lets a later success stand in for an earlier failure.
-	finishesEarlierWork := result.Outcome == ledger.Reaped && (recovered || !d.fresh && !d.Ended.Quiet.IsZero())
+	finishesEarlierWork := result.Outcome == ledger.Reaped && (recovered || d.isResumed())
 	if ctx.Err() == nil && (result.Outcome == ledger.Incomplete || finishesEarlierWork) {
 		if err := p.receipts(ctx, about, []ResourceResult{{Outcome: result.Outcome, Detail: result.Detail}}); err != nil {
 			result.Outcome, result.Detail = ledger.Incomplete, cmp.Or(result.Detail, err.Error())
@@ -100,7 +102,7 @@ func (p *pass) prepare(ctx context.Context, d *doomed, about subject) (*reaping,
 		return nil, err
 	}
 	c := newClaim(d.Run, about.record, conn, entries)
-	return &reaping{remover: p.newRemover(conn, about, c), claim: c, places: map[sdk.Ref]int{}}, nil
+	return &reaping{remover: p.newRemover(conn, about, c), claim: c, resumed: d.isResumed(), places: map[sdk.Ref]int{}}, nil
 }
 
 // lookUntilSettled reaps at once, and again when a create in flight can no longer land.
@@ -110,7 +112,7 @@ func (r *reaping) lookUntilSettled(ctx context.Context, first turn) (settled boo
 		settled = r.DryRun || !time.Now().Before(settlesAt)
 		r.patient = looks == 0
 		deferred, err := r.look(ctx, settled)
-		if looks == 0 && slices.ContainsFunc(r.results, func(result ResourceResult) bool { return result.Outcome == ledger.Removed }) {
+		if looks == 0 && (r.has(ledger.Removed) || r.resumed && err == nil && !r.has(ledger.Failed)) {
 			first.removed()
 		}
 		first.end()
@@ -152,6 +154,10 @@ func (r *reaping) look(ctx context.Context, settled bool) (deferred bool, err er
 		r.note(kind, found, results)
 	}
 	return deferred, firstErr
+}
+
+func (r *reaping) has(outcome ledger.Outcome) bool {
+	return slices.ContainsFunc(r.results, func(result ResourceResult) bool { return result.Outcome == outcome })
 }
 
 func (r *reaping) isGone(ref sdk.Ref) bool {

@@ -76,6 +76,7 @@ func (r *remover) remove(ctx context.Context, b batch) ([]ResourceResult, error)
 			})
 		}
 		_ = removing.Wait()
+		r.abandon(ctx, b.found, results)
 	}
 	results = slices.DeleteFunc(results, func(result ResourceResult) bool { return result.Outcome == "" })
 	for _, ref := range b.absent {
@@ -83,21 +84,6 @@ func (r *remover) remove(ctx context.Context, b batch) ([]ResourceResult, error)
 	}
 	r.tally.note(r.place, results)
 	return results, r.settleAccounts(ctx, results, b)
-}
-
-func (r *remover) announce(ctx context.Context, resources []sdk.Resource) (withdraw func(), rivals []rival, err error) {
-	withdraw = func() {}
-	if !r.DryRun {
-		removal := ledger.Removal{Run: r.about.run, Place: r.place}
-		for _, resource := range resources {
-			removal.Resources = append(removal.Resources, sdk.Resource{Ref: resource.Ref, Labels: resource.Labels})
-		}
-		if withdraw, err = r.Store.Announce(ctx, removal); err != nil {
-			return func() {}, nil, err
-		}
-	}
-	rivals, err = r.findRivals(ctx, resources)
-	return withdraw, rivals, err
 }
 
 func (r *remover) removeOne(ctx context.Context, resource sdk.Resource, rivals []rival) ResourceResult {
@@ -110,21 +96,27 @@ func (r *remover) removeOne(ctx context.Context, resource sdk.Resource, rivals [
 	if !r.tally.spend(r.place, resource.Ref, r.MaxRemove) {
 		return failed(resource.Ref, errors.New("it appeared after the plan was made, and is past --max-remove"))
 	}
-	result := ResourceResult{Ref: resource.Ref, Outcome: ledger.Removed}
 	if r.DryRun {
-		return result
+		return ResourceResult{Ref: resource.Ref, Outcome: ledger.Removed}
 	}
-	switch err := r.conn.Remove(ctx, resource.Ref); {
-	case err == nil:
-	case sdk.Classify(err).Class == sdk.Gone:
-		result.Outcome = ledger.AlreadyGone
-	default:
-		result = failed(resource.Ref, err)
-	}
+	result := removeNow(ctx, r.conn, resource.Ref)
 	r.Logger.Debug("removal", "run", r.about.run, "backend", r.conn.Name, "kind", resource.Kind, "name", resource.Name, "outcome", result.Outcome)
 	if r.Progress != nil {
 		r.Progress(result)
 	}
+	return result
+}
+
+func removeNow(ctx context.Context, conn *dispatch.Conn, ref sdk.Ref) ResourceResult {
+	err := conn.Remove(ctx, ref)
+	switch {
+	case err == nil:
+		return ResourceResult{Ref: ref, Outcome: ledger.Removed}
+	case sdk.Classify(err).Class == sdk.Gone:
+		return ResourceResult{Ref: ref, Outcome: ledger.AlreadyGone}
+	}
+	result := failed(ref, err)
+	result.unanswered = ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)
 	return result
 }
 

@@ -38,6 +38,8 @@ type ResourceResult struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 
 	transient bool
+	// unanswered means that the request was given up, and may yet land.
+	unanswered bool
 }
 
 // Err joins every failure in the report: incomplete records and refused files.

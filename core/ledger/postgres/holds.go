@@ -21,15 +21,24 @@ type hold struct {
 	release func()
 }
 
-// hold announces removal, unless that is nil.
-func (s *store) hold(ctx context.Context, removal *ledger.Removal) (*hold, error) {
+// announcement is the removal that a hold publishes.
+type announcement struct {
+	ledger.Removal
+	// GivenUp marks a hold that nobody renews, and that says nothing once it has lapsed.
+	GivenUp bool `json:"givenUp,omitempty"`
+}
+
+// writeHold writes the whole row at a renewal too, since Tidy deletes that of a process that is cut off.
+func (s *store) writeHold(ctx context.Context, token string, period time.Duration, a *announcement) error {
+	return s.exec(ctx, 0, `
+		INSERT INTO reaper_holds (token, period, expires, removal) VALUES ($1, $2, statement_timestamp() + $2, $3)
+		ON CONFLICT (token) DO UPDATE SET expires = excluded.expires`, token, period, a)
+}
+
+// hold publishes a, unless that is nil.
+func (s *store) hold(ctx context.Context, a *announcement) (*hold, error) {
 	token := rand.Text()
-	// A renewal writes the whole row, which Tidy may have deleted while this process was cut off.
-	write := func(ctx context.Context) error {
-		return s.exec(ctx, 0, `
-			INSERT INTO reaper_holds (token, period, expires, removal) VALUES ($1, $2, statement_timestamp() + $2, $3)
-			ON CONFLICT (token) DO UPDATE SET expires = excluded.expires`, token, s.claimPeriod, removal)
-	}
+	write := func(ctx context.Context) error { return s.writeHold(ctx, token, s.claimPeriod, a) }
 	if err := write(ctx); err != nil {
 		return nil, err
 	}
@@ -91,21 +100,35 @@ func (s *store) Claim(ctx context.Context, ids []ledger.RunID) (claimed []ledger
 }
 
 func (s *store) Announce(ctx context.Context, removal ledger.Removal) (func(), error) {
-	announcement, err := s.hold(ctx, &removal)
+	held, err := s.hold(ctx, &announcement{Removal: removal})
 	if err != nil {
 		return nil, err
 	}
-	return announcement.release, nil
+	return held.release, nil
 }
 
-func (s *store) Removals(ctx context.Context) ([]ledger.Removal, error) {
-	scan := func(row pgx.CollectableRow) (removal ledger.Removal, err error) {
-		var body []byte
-		if err := row.Scan(&body, &removal.Abandoned); err != nil {
-			return removal, err
-		}
-		err = json.Unmarshal(body, &removal)
-		return removal, err
+func (s *store) Abandon(ctx context.Context, removal ledger.Removal, period time.Duration) error {
+	return s.writeHold(ctx, rand.Text(), period, &announcement{Removal: removal, GivenUp: true})
+}
+
+func (s *store) Removals(ctx context.Context) (removals []ledger.Removal, err error) {
+	type holdRow struct {
+		Body   []byte
+		Lapsed bool
 	}
-	return collect(ctx, s, scan, `SELECT removal::text, `+hasLapsed("period")+` FROM reaper_holds WHERE removal IS NOT NULL`, s.cutOff.Load())
+	rows, err := collect(ctx, s, pgx.RowToStructByPos[holdRow],
+		`SELECT removal::text, `+hasLapsed("period")+` FROM reaper_holds WHERE removal IS NOT NULL`, s.cutOff.Load())
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		var a announcement
+		if err := json.Unmarshal(row.Body, &a); err != nil {
+			return nil, err
+		}
+		if a.Abandoned = a.GivenUp || row.Lapsed; !a.GivenUp || !row.Lapsed {
+			removals = append(removals, a.Removal)
+		}
+	}
+	return removals, nil
 }

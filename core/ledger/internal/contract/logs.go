@@ -29,6 +29,16 @@ func removals(t *testing.T, a, b ledger.Store) {
 	announced(removal)
 	withdraw()
 	announced()
+
+	rig.Check(t, a.Abandon(t.Context(), removal, time.Hour))
+	rig.Check(t, a.Abandon(t.Context(), ledger.Removal{Run: "brief"}, time.Millisecond))
+	rig.Eventually(t, "the brief one has lapsed", func() bool {
+		got, err := b.Removals(t.Context())
+		return err == nil && len(got) < 2
+	})
+	b.Tidy(t.Context())
+	removal.Abandoned = true
+	announced(removal)
 }
 
 func receipts(t *testing.T, a, b ledger.Store) {

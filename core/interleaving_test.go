@@ -1,0 +1,214 @@
+package core_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/sdk"
+)
+
+// These tests put one step between two others, where chance seldom would.
+
+// meddled is a ledger in which something happens just before the first change to a run.
+type meddled struct {
+	ledger.Store
+	once   sync.Once
+	before func()
+}
+
+func (m *meddled) Update(ctx context.Context, id ledger.RunID, change func(*ledger.Run) error) (ledger.Run, error) {
+	m.once.Do(m.before)
+	return m.Store.Update(ctx, id, change)
+}
+
+func beforeTheFirstMark(happen func()) func(*core.Options) {
+	return func(options *core.Options) {
+		options.Ledger = "meddled:"
+		options.OpenLedger = func(_ context.Context, _, cacheDir string) (ledger.Store, error) {
+			return &meddled{Store: ledger.NewFiles(cacheDir), before: happen}, nil
+		}
+	}
+}
+
+// listed is a backend at which something happens just after the first listing.
+type listed struct {
+	sdk.Backend
+	once  sync.Once
+	after func()
+}
+
+func (l *listed) List(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
+	defer l.once.Do(l.after)
+	return l.Backend.List(ctx, filter)
+}
+
+func afterTheFirstListing(happen func()) func(*core.Options) {
+	return func(options *core.Options) {
+		options.Backends = map[string]sdk.Opener{"files": func(ctx context.Context, request sdk.OpenRequest) (sdk.Backend, sdk.Description, error) {
+			backend, description, err := filebackend.Open(ctx, request)
+			return &listed{Backend: backend, after: happen}, description, err
+		}}
+	}
+}
+
+// land removes a sandbox as a request does that nobody waits for any more.
+func (p place) land(name string) {
+	p.faults(filebackend.Faults{})
+	backend, _, err := filebackend.Open(p.Context(), sdk.OpenRequest{Target: string(p.folder())})
+	rig.Check(p, err)
+	rig.Check(p, backend.RemoveByName(p.Context(), sdk.Ref{Kind: sdk.Sandbox, Name: name}))
+}
+
+func (p place) awaitRemovalOf(name string) {
+	rig.Eventually(p, "the removal is under way", func() bool { return p.folder().Calls("remove", name) > 0 })
+}
+
+// Each of these sends a removal of db, and does not stay for the answer.
+var waysToLeaveARemoval = map[string]func(place){
+	"timed out": func(p place) {
+		run, err := p.openWith(func(o *core.Options) { o.CallTimeout = time.Second }).Begin(p.Context(), core.BeginOptions{})
+		rig.Check(p, err)
+		rig.Check(p, run.Track(p.Context(), p.names("db")))
+		if _, err := run.Release(p.Context(), p.names("db")); err == nil {
+			p.Fatal("Release succeeded")
+		}
+	},
+	"cancelled": func(p place) {
+		run := p.begin(core.BeginOptions{}, "db")
+		ctx, cancel := context.WithCancel(p.Context())
+		var releasing sync.WaitGroup
+		releasing.Go(func() { _, _ = run.Release(ctx, p.names("db")) })
+		p.awaitRemovalOf("db")
+		cancel()
+		releasing.Wait()
+	},
+	"killed": func(p place) {
+		o := p.startOwner(core.ModeSweep)
+		o.do("begin", "track db")
+		fmt.Fprintln(o.orders, "release db")
+		p.awaitRemovalOf("db")
+		o.kill()
+	},
+}
+
+func TestATrackIsToldOfARemovalThatLandsAfterItsSenderHasLeft(t *testing.T) {
+	t.Parallel()
+	for way, leave := range waysToLeaveARemoval {
+		for when, want := range map[string]error{"before the Track": nil, "during the Track": core.ErrGone} {
+			t.Run(way+", "+when, func(t *testing.T) {
+				t.Parallel()
+				p := newPlace(t)
+				p.put("db", nil)
+				p.faults(filebackend.Faults{Hold: true, Settle: 5 * time.Second})
+				// A joined run has no start-up sweep, which would finish the removal.
+				beginner := p.open(core.ModeSweep)
+				id, err := beginner.BeginDetached(t.Context(), 0, core.BeginOptions{Deadline: time.Now().Add(time.Hour)})
+				rig.Check(t, errors.Join(err, beginner.Close(t.Context())))
+				land := sync.OnceFunc(func() { p.land("db") })
+				arriving, err := p.openWith(afterTheFirstListing(land)).Join(t.Context(), id)
+				rig.Check(t, err)
+
+				if leave(p); want == nil {
+					land()
+				}
+				if err := arriving.Track(t.Context(), p.names("db")); !errors.Is(err, want) {
+					t.Errorf("Track gave %v, want %v", err, want)
+				}
+				p.expect()
+			})
+		}
+	}
+}
+
+func TestAChildThatBeginsAsItsParentEndsIsMarkedBeforeAnythingGoes(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	parent := p.begin(core.BeginOptions{}, "parent")
+	p.put("parent", nil)
+	var child *core.Run
+	var order []string
+	ender := p.openWith(func(options *core.Options) {
+		beforeTheFirstMark(func() {
+			child = p.begin(core.BeginOptions{Parent: parent.ID()}, "child")
+			p.put("child", nil)
+		})(options)
+		options.Progress = func(result core.ResourceResult) { order = append(order, result.Name) }
+	})
+	_, err := ender.End(t.Context(), parent.ID(), core.EndOptions{})
+	rig.Check(t, err)
+	p.expect()
+	if err := child.Track(t.Context(), p.names("more")); !errors.Is(err, core.ErrEnded) || fmt.Sprint(order) != "[child parent]" {
+		t.Errorf("removed %q, and then the child's Track gave %v", order, err)
+	}
+}
+
+func TestALapsedRunThatRenewsBeforeItIsMarkedStays(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	// The run has the owner of a real one, as another machine would show it.
+	store := ledger.NewFiles(p.cache())
+	live := p.begin(core.BeginOptions{})
+	far, err := store.Get(t.Context(), live.ID())
+	rig.Check(t, err)
+	p.close(live)
+	far.ID, far.Host, far.Owner.Boot, far.Lease, far.Records = "far", "elsewhere", "another", time.Hour, nil
+	rig.Check(t, store.Create(t.Context(), far))
+	lapse := func() {
+		_, err := store.Update(t.Context(), far.ID, func(run *ledger.Run) error {
+			run.Renewed = time.Now().Add(-2 * time.Hour)
+			return nil
+		})
+		rig.Check(t, err)
+	}
+	sweeper := p.openWith(beforeTheFirstMark(func() { _ = store.Renew(t.Context(), far.ID) }))
+	for _, want := range []ledger.Outcome{core.Kept, core.Reaped} {
+		lapse()
+		if report, err := sweeper.Sweep(t.Context(), core.SweepOptions{}); err != nil || len(report.Runs) != 1 || report.Runs[0].Outcome != want {
+			t.Fatalf("got %+v, %v; want %s", report, err, want)
+		}
+	}
+}
+
+func TestEverySweepCountsTheSettleTimeFromTheEndOfTheTree(t *testing.T) {
+	t.Parallel()
+	for name, goneAlready := range map[string]bool{"this sweep ends it": false, "a killed sweep has ended it": true} {
+		t.Run(name, func(t *testing.T) {
+			p, trees := newPlace(t), newPlace(t)
+			p.faults(filebackend.Faults{Settle: time.Hour})
+			withTrees := func(o *core.Options) {
+				o.Backends = map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
+			}
+			beginner := p.openWith(withTrees)
+			id, err := beginner.BeginDetached(t.Context(), 0, core.BeginOptions{
+				Deadline: time.Now().Add(time.Hour), Backends: []core.Target{p.target(), core.Target("process:" + trees.folder())},
+			})
+			rig.Check(t, errors.Join(err, beginner.Close(t.Context())))
+			if !goneAlready {
+				trees.put("tree", sdk.Labels{sdk.LabelRun: string(id)})
+			}
+			_, err = ledger.NewFiles(p.cache()).Update(t.Context(), id, func(run *ledger.Run) error {
+				yesterday := time.Now().Add(-24 * time.Hour)
+				run.Ended = &ledger.Ending{At: yesterday, Quiet: yesterday, Reason: ledger.OwnerDead}
+				return nil
+			})
+			rig.Check(t, err)
+
+			sweeper := p.openWith(withTrees)
+			for range 3 {
+				_, err := sweeper.Sweep(t.Context(), core.SweepOptions{})
+				rig.Check(t, err)
+				p.expect()
+				p.put("late", sdk.Labels{sdk.LabelRun: string(id)})
+			}
+			trees.expect()
+		})
+	}
+}

@@ -25,6 +25,8 @@ var (
 	plainURL = regexp.MustCompile(`^postgres(ql)?://([^/?@]*@)?[^@]*$`)
 	// secrets takes all that follows a password parameter, which may hold a stray &.
 	secrets = regexp.MustCompile(`(?is)(://[^:/@]*):[^/@]*(@)|[?&][^?&=]*password=.*`)
+	// strayPassword would be read as part of the database's name or of a value, which errors quote.
+	strayPassword = regexp.MustCompile(`(?i)(^[^?]*|=[^&@]*)password=[^@]*$`)
 
 	errEncoding = errors.New("the ledger's URL cannot be read: percent-encode any of @ / ? & = % and space in its password and parameters")
 )
@@ -36,6 +38,9 @@ func parseURL(url string) (*pgxpool.Config, time.Duration, error) {
 	}
 	if !plainURL.MatchString(url) {
 		return nil, 0, errEncoding
+	}
+	if strayPassword.MatchString(url) {
+		return nil, 0, errors.New("the ledger's URL has password= out of place: put ? before the first parameter, and & before each other")
 	}
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {

@@ -82,6 +82,23 @@ func TestOnlyOurOrphansGoThoughTheServerIgnoresTheFilter(t *testing.T) {
 	})
 }
 
+func TestARunUnderAnotherKeyOfTheAccountKeepsWhatItCovers(t *testing.T) {
+	t.Parallel()
+	server := hosted.E2B(t)
+	server.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
+		r.Header.Set("X-API-Key", server.Key)
+		next.ServeHTTP(reply, r)
+	})
+	w := hostedWorld(t, server)
+	live := begin(unwatched(w).With(server.KeyVariable + "=second-key"))
+	orphan, bound, tracked, selected := server.Add(scoped()), server.Add(scoped()), server.Add(scoped()), server.Add(scoped("job", "7"))
+	live.Reaper("track", "-b", server.Backend(), tracked.ID)
+	live.Reaper("track", "-b", server.Backend(), "--label", "job=7")
+	expectReconciled(t, w.Try(reconcileArgs(server, "--bound", w.Write("bound", bound.ID))...), 0,
+		map[string]string{orphan.ID: "removed", bound.ID: "bound", tracked.ID: "bound", selected.ID: "bound"})
+	server.Expect(t, bound, tracked, selected)
+}
+
 func TestABoundListThatMayBeMisreadRemovesNothing(t *testing.T) {
 	t.Parallel()
 	server := hosted.E2B(t)

@@ -135,6 +135,19 @@ func TestCaptureBoundsLifetimes(t *testing.T) {
 	}
 }
 
+func TestCaptureGivesALeaseItsLastMinute(t *testing.T) {
+	server := serve(t, "daytona")
+	c := startCapture(t, server, sdk.CaptureRequest{Lease: 2 * time.Minute})
+	box := c.create(t, `{}`)
+	if lifetime := box.Deadline.Sub(box.Created).Round(time.Minute); lifetime != 2*time.Minute {
+		t.Errorf("a create got %s", lifetime)
+	}
+	c.send(t, http.MethodPost, "/sandbox/"+box.ID+"/ttl/60", "")
+	if calls := server.Calls("POST"); !strings.HasSuffix(calls[len(calls)-1], "/ttl/2") {
+		t.Errorf("an extension led to %q", calls)
+	}
+}
+
 func TestCaptureWarns(t *testing.T) {
 	for says, quirks := range map[string]hosted.Quirks{"clamped": {MaxLifetime: time.Hour}, "ignored": {IgnoreLifetime: true}, "another account": {}} {
 		server := serve(t, "daytona")

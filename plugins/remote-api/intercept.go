@@ -111,7 +111,9 @@ func (p *proxy) bound() time.Time {
 	if p.profile.Lifetime.Request.IsZero() {
 		return time.Time{}
 	}
-	if leased := time.Now().Add(p.stamp.Lease); p.stamp.Lease > 0 && (p.stamp.Deadline.IsZero() || leased.Before(p.stamp.Deadline)) {
+	// Lifetimes are rounded down, so the time until this one is sent must not cost a whole unit.
+	unit := p.profile.Lifetime.Unit
+	if leased := time.Now().Add(max(p.stamp.Lease.Truncate(unit), unit) + unit/10); p.stamp.Lease > 0 && (p.stamp.Deadline.IsZero() || leased.Before(p.stamp.Deadline)) {
 		return leased
 	}
 	return p.stamp.Deadline

@@ -47,6 +47,15 @@ func TestCreateSetsADeadlineThatDeletes(t *testing.T) {
 	})
 }
 
+func TestCreateWithNoDeadlineOutlastsE2BsDefault(t *testing.T) {
+	server := serve(t, "e2b")
+	made, err := open(t, server.Target).Create(t.Context(), sdk.CreateRequest{Kind: sdk.Sandbox})
+	rig.Check(t, err)
+	if server.Advance(30 * time.Minute); !server.Has(made.ID) {
+		t.Errorf("the sandbox was made at %s, and deleted at %s", made.Created, made.Deadline)
+	}
+}
+
 func TestClampedDeadlineIsReadBack(t *testing.T) {
 	on(t, "e2b daytona", func(t *testing.T, server *hosted.Server) {
 		server.SetQuirks(hosted.Quirks{MaxLifetime: time.Hour})

@@ -32,7 +32,7 @@ delete:
 
 create:
   request: POST /sandboxes
-  body: {templateID: base}
+  body: {templateID: base, timeout: 3600} # Without one, a sandbox is deleted after 15 s.
   fields: {image: templateID, labels: metadata, lifetime: timeout}
   states:
     paused: POST /sandboxes/{id}/pause

@@ -24,6 +24,8 @@ type backend struct {
 	census  census
 	// pages is set once the server has sent a cursor.
 	pages atomic.Bool
+	// gets is set once the get route is known to be right. A misspelt one answers 404 for everything.
+	gets atomic.Bool
 }
 
 var _ interface {
@@ -54,6 +56,7 @@ func Open(ctx context.Context, req sdk.OpenRequest) (sdk.Backend, sdk.Descriptio
 		return nil, sdk.Description{}, err
 	}
 	b := &backend{profile: p, account: account, api: newClient(p, account), census: census{turn: make(chan struct{}, 1)}}
+	b.gets.Store(target.isBuiltIn())
 	// The shortest page shows that the URL is this API's, and that the key is good.
 	if _, err := b.page(ctx, nil, "", 1); err != nil {
 		_ = b.Close()

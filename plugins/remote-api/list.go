@@ -93,7 +93,7 @@ func (b *backend) get(ctx context.Context, name string) (sdk.Resource, error) {
 	}
 	reply, err := b.api.read(ctx, b.api.newCall(b.profile.Get.Request, nil, profile.Values{"id": name}))
 	switch status := statusOf(err); {
-	case provesAbsence(err):
+	case provesAbsence(err) && b.gets.Load():
 		return sdk.Resource{}, sdk.ErrGone
 	case status/100 == 4 && status != http.StatusUnauthorized && sdk.Classify(err).Class == sdk.Permanent:
 		return sdk.Resource{}, errUnsettled // A malformed id, or a name that is another route's.
@@ -101,10 +101,11 @@ func (b *backend) get(ctx context.Context, name string) (sdk.Resource, error) {
 		return sdk.Resource{}, err
 	}
 	box, present, err := b.readOne(reply, b.profile.Get.Item)
-	switch {
-	case err != nil || !box.Is(name): // Some servers answer to a part of an id.
+	if err != nil || !box.Is(name) { // Some servers answer to a part of an id.
 		return sdk.Resource{}, errUnsettled
-	case !present:
+	}
+	b.gets.Store(true)
+	if !present {
 		return sdk.Resource{}, sdk.ErrGone
 	}
 	return box, nil

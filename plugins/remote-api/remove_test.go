@@ -84,6 +84,16 @@ func TestGatewayNotFoundProvesNothing(t *testing.T) {
 }
 
 // E2B drops what follows a hyphen in an id, and Daytona takes a name in an id's place.
+// The API answers a route that it does not have as it does a sandbox that it does not have.
+func TestMisspeltGetProvesNothing(t *testing.T) {
+	server := serve(t, "e2b")
+	box := server.Add(hosted.Box{})
+	b := open(t, edited(t, server, "GET /sandboxes/{id}", "GET /sandbox/{id}"))
+	wantListed(t, b, named(box.ID), box)
+	rig.Check(t, b.RemoveByName(t.Context(), refOf(box)))
+	server.Expect(t)
+}
+
 func TestNearMissIsNotDeleted(t *testing.T) {
 	on(t, "e2b daytona", func(t *testing.T, server *hosted.Server) {
 		b, box := open(t, server.Target), server.Add(hosted.Box{Name: "web"})

@@ -53,6 +53,8 @@ func parseTarget(spelt string) (t target, err error) {
 	return t, err
 }
 
+func (t target) isBuiltIn() bool { return !filepath.IsAbs(t.profile) }
+
 func builtInFile(name string) string { return "profiles/" + strings.ToLower(name) + ".yaml" }
 
 func (t target) endpoint(a account) string {
@@ -79,7 +81,7 @@ func (t target) load() (*profile.Profile, error) {
 }
 
 func (t target) read() ([]byte, error) {
-	if !filepath.IsAbs(t.profile) {
+	if t.isBuiltIn() {
 		return builtIn.ReadFile(builtInFile(t.profile))
 	}
 	// A profile decides where keys are sent.

@@ -10,8 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/reaper/reaper/core/internal/lease"
-	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/sweep"
 )
 
@@ -31,7 +29,7 @@ func Serve(sweeper *sweep.Sweeper, config Config) {
 	}()
 	fmt.Printf("\n%s\n", readyLine)
 
-	w := &watch{Sweeper: sweeper, query: ledger.Query{ID: config.Run, Watchdog: config.Token}, reached: map[ledger.RunID]stage{}, finished: make(chan []ledger.RunID)}
+	w := newWatch(sweeper, config)
 	var errands sync.WaitGroup
 	defer errands.Wait()
 	w.sweep = func() {
@@ -44,14 +42,11 @@ func Serve(sweeper *sweep.Sweeper, config Config) {
 	if config.Sweep {
 		w.sweep()
 	}
-	if config.Run == "" {
-		w.orders = readOrders()
-	} else if run, err := sweeper.Store.Get(ctx, config.Run); err == nil {
-		defer lease.Keep(sweeper, run, func(error) {})()
-		if !w.followJob(ctx, run) {
-			return
-		}
+	if config.Run != "" {
+		w.follow(ctx, config.Run)
+		return
 	}
+	w.orders = readOrders()
 	w.run(ctx)
 }
 

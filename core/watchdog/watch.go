@@ -2,9 +2,11 @@ package watchdog
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/reaper/reaper/core/internal/lease"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/core/sweep"
@@ -41,11 +43,22 @@ type watch struct {
 	// orders is nil once there is no pipe from an owner.
 	orders <-chan order
 	sweep  func()
+	// doubtLimit is how long runs are watched with no sign that their owner lives.
+	doubtLimit time.Duration
+	// known holds the runs that were still to be watched when the ledger last answered.
+	known []ledger.Run
 
 	// reached holds the stage for which each run has been reaped, and busy those under way.
 	reached  map[ledger.RunID]stage
 	busy     []ledger.RunID
 	finished chan []ledger.RunID
+}
+
+func newWatch(sweeper *sweep.Sweeper, config Config) *watch {
+	return &watch{
+		Sweeper: sweeper, query: ledger.Query{ID: config.Run, Watchdog: config.Token}, doubtLimit: patience,
+		reached: map[ledger.RunID]stage{}, finished: make(chan []ledger.RunID),
+	}
 }
 
 func (w *watch) run(ctx context.Context) {
@@ -55,14 +68,42 @@ func (w *watch) run(ctx context.Context) {
 			w.Logger.Warn("cannot read the ledger", "error", err)
 		}
 		watched := w.dispatch(ctx, runs)
-		doubts := err != nil || slices.ContainsFunc(watched, func(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Unknown })
+		doubts := slices.ContainsFunc(watched, func(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Unknown })
+		if err == nil {
+			w.known = watched
+		} else {
+			// The watchdog may be what renews a lease, so a live run keeps it through any outage.
+			doubts = !slices.ContainsFunc(w.known, w.lives)
+		}
 		if !doubts || w.orders != nil {
 			sure = time.Now()
 		}
-		idle := len(watched) == 0 && err == nil || time.Since(sure) > patience
+		idle := len(watched) == 0 && err == nil || time.Since(sure) > w.doubtLimit
 		if idle && w.orders == nil && len(w.busy) == 0 || !w.await(ctx, watched, err != nil) {
 			return
 		}
+	}
+}
+
+func (w *watch) lives(run ledger.Run) bool {
+	run.ReadAt = time.Now()
+	standing := w.Judge(run)
+	return !standing.Over && standing.Owner.State == liveness.Alive && (run.Job == nil || run.ReadAt.Before(run.Deadline))
+}
+
+// follow watches a run that has no pipe, and renews its lease.
+func (w *watch) follow(ctx context.Context, id ledger.RunID) {
+	run, err := w.Store.Get(ctx, id)
+	for began := time.Now(); err != nil; run, err = w.Store.Get(ctx, id) {
+		if errors.Is(err, ledger.ErrNotFound) || time.Since(began) > w.doubtLimit || ctx.Err() != nil {
+			return
+		}
+		w.Logger.Warn("cannot read the ledger", "error", err)
+		w.await(ctx, nil, true)
+	}
+	defer lease.Keep(w.Sweeper, run, func(error) {})()
+	if w.known = []ledger.Run{run}; w.followJob(ctx, run) {
+		w.run(ctx)
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -99,9 +101,13 @@ func (s *terminal) expect(pattern string) (groups []string) {
 	return groups[1:]
 }
 
+// isStopped looks at every thread: one that is still in a read would take the shell's next line.
 func isStopped(id proc.Identity) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", id.PID))
-	return strings.Contains(string(status), "State:\tT")
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", id.PID))
+	return len(threads) > 0 && !slices.ContainsFunc(threads, func(path string) bool {
+		status, _ := os.ReadFile(path)
+		return !strings.Contains(string(status), "State:\tT")
+	})
 }
 
 func TestJobControlOnARealTerminal(t *testing.T) {

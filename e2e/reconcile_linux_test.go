@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -159,4 +160,20 @@ func peakMemory(w *world.World, process *world.Process) (total int) {
 		total += kilobytes << 10
 	}
 	return total
+}
+
+func TestAnInterruptedReconcileEndsItsWholeBoundCommand(t *testing.T) {
+	t.Parallel()
+	server := hosted.E2B(t)
+	w, orphan := hostedWorld(t, server), server.Add(scoped())
+	cmd := w.Command("reaper", reconcileArgs(server, "--bound-cmd", "(: >started; sleep 600) | cat")...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // With no terminal, wherever the tests are run.
+	reconcile := w.Start(cmd)
+	reconcile.Await("the command has started", func() bool { return w.Exists("started") })
+	reconcile.Signal(syscall.SIGTERM)
+	if result := reconcile.Wait(); result.Code != 1 {
+		t.Errorf("got %+v", result)
+	}
+	w.AwaitNothingLeft()
+	server.Expect(t, orphan)
 }

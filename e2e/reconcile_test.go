@@ -61,7 +61,7 @@ func TestOnlyOurOrphansGoThoughTheServerIgnoresTheFilter(t *testing.T) {
 			server.Add(scoped("config", "c2")), server.Add(scoped("tenant", "t10")), server.Add(hosted.Box{Created: orphan.Created}),
 			server.Add(hosted.Box{Key: server.OtherKey, Labels: orphan.Labels, Created: orphan.Created}),
 		}
-		live.Reaper("track", "-b", server.Backend(), tracked.ID)
+		live.Reaper("track", "-b", server.Backend(), "--adopt", tracked.ID)
 		args := reconcileArgs(server, "--bound", w.Write("bound.json", `{"s1": "`+strings.ToUpper(bound.ID)+`"}`))
 		want := map[string]string{
 			orphan.ID: "removed", bound.ID: "bound", tracked.ID: "bound", labelled.ID: "other-run", remote.ID: "other-run",
@@ -92,11 +92,22 @@ func TestARunUnderAnotherKeyOfTheAccountKeepsWhatItCovers(t *testing.T) {
 	w := hostedWorld(t, server)
 	live := begin(unwatched(w).With(server.KeyVariable + "=second-key"))
 	orphan, bound, tracked, selected := server.Add(scoped()), server.Add(scoped()), server.Add(scoped()), server.Add(scoped("job", "7"))
-	live.Reaper("track", "-b", server.Backend(), tracked.ID)
-	live.Reaper("track", "-b", server.Backend(), "--label", "job=7")
+	live.Reaper("track", "-b", server.Backend(), "--adopt", tracked.ID)
+	live.Reaper("track", "-b", server.Backend(), "--adopt", "--label", "job=7")
 	expectReconciled(t, w.Try(reconcileArgs(server, "--bound", w.Write("bound", bound.ID))...), 0,
 		map[string]string{orphan.ID: "removed", bound.ID: "bound", tracked.ID: "bound", selected.ID: "bound"})
 	server.Expect(t, bound, tracked, selected)
+
+	dead := begin(unwatched(w))
+	dead.Reaper("track", "-b", server.Backend(), "--adopt", tracked.ID, bound.ID)
+	dead.owner.Kill()
+	expectReport(t, report(t, w, 1, "sweep"), "kept owner-alive", "incomplete owner-dead", bound.ID+" removed", tracked.ID+" failed")
+	server.Expect(t, tracked, selected)
+	live.owner.Kill()
+	report(t, live.World, 1, "sweep") // Each key reaps its own run.
+	report(t, w, 0, "sweep")
+	server.Expect(t)
+	w.AwaitNothingLeft()
 }
 
 func TestABoundListThatMayBeMisreadRemovesNothing(t *testing.T) {

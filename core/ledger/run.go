@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/reaper/reaper/core/liveness"
@@ -112,11 +113,18 @@ func (r Record) SamePlace(other Record) bool {
 		return true
 	case r.Backend != other.Backend:
 		return false
-	case r.Endpoint == "" || other.Endpoint == "" || r.Identity != "" && r.Identity == other.Identity:
+	case r.Endpoint == "" || other.Endpoint == "" || r.Identity != "" && r.Identity == other.Identity || r.OtherKey(other):
 		return true
 	}
 	otherMachine := r.LocalTo != other.LocalTo && r.Identity != other.Identity
 	return r.Endpoint == other.Endpoint && !otherMachine
+}
+
+// OtherKey reports whether two endpoints differ only in the identities that end them. Those are two
+// API keys, which may or may not be one account's.
+func (r Record) OtherKey(other Record) bool {
+	address, keyed := strings.CutSuffix(r.Endpoint, r.Identity)
+	return keyed && r.Identity != "" && other.Identity != "" && r.Identity != other.Identity && other.Endpoint == address+other.Identity
 }
 
 // Find returns the run's record for the same backend, endpoint and identity as want.

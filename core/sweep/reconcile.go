@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/reaper/reaper/core/internal/deadline"
@@ -60,11 +59,6 @@ func (s *Sweeper) Reconcile(ctx context.Context, scope Scope, options Options) (
 	if err != nil {
 		return Reconciliation{}, fmt.Errorf("cannot tell what is bound, so nothing was removed: %w", err)
 	}
-	covered, orphans, err := s.spareUnderOtherKeys(ctx, conn, orphans)
-	if err != nil {
-		return Reconciliation{}, fmt.Errorf("cannot tell what runs cover, so nothing was removed: %w", err)
-	}
-	kept = append(kept, covered...)
 	about := subject{reason: ledger.Unbound}
 	if scope.Bound == nil {
 		about.reason = ledger.Expired
@@ -108,32 +102,6 @@ func (s Scope) sort(ctx context.Context, listed []sdk.Resource, now time.Time) (
 		}
 	}
 	return kept, orphans, anyBound, nil
-}
-
-// spareUnderOtherKeys keeps what a run covers at an endpoint that differs only in its identity. The
-// remover takes that for another place, but two keys may well be one account's.
-func (s *Sweeper) spareUnderOtherKeys(ctx context.Context, conn *dispatch.Conn, orphans []sdk.Resource) (kept []ResourceResult, rest []sdk.Resource, err error) {
-	address, keyed := strings.CutSuffix(conn.Endpoint, conn.Identity)
-	if !keyed || conn.Identity == "" || len(orphans) == 0 {
-		return nil, orphans, nil
-	}
-	r := s.newPass(Options{DryRun: true}).newRemover(conn, subject{}, nil)
-	r.place.Endpoint = "" // Any of the backend's.
-	rivals, err := r.findRivals(ctx, orphans)
-	if err != nil {
-		return nil, nil, err
-	}
-	rivals = slices.DeleteFunc(rivals, func(other rival) bool {
-		return other.record.Identity == conn.Identity || other.record.Endpoint != address+other.record.Identity
-	})
-	for _, orphan := range orphans {
-		if result := r.screenRivals(ctx, orphan, rivals); result.Outcome != "" {
-			kept = append(kept, result)
-		} else {
-			rest = append(rest, orphan)
-		}
-	}
-	return kept, rest, nil
 }
 
 func isExpired(r sdk.Resource, now time.Time) bool {

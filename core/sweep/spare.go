@@ -120,6 +120,10 @@ func (r *remover) screenRivals(ctx context.Context, resource sdk.Resource, rival
 		if r.claim == nil {
 			return spared(resource, ledger.Bound, fmt.Sprintf("run %s covers it", other.run.ID))
 		}
+		// That run may be unable to reach it, so it can be neither removed nor handed over.
+		if other.record.OtherKey(r.place) {
+			return failed(resource.Ref, fmt.Errorf("run %s covers it under another key, which may be the same account's; sweep again when that run has ended", other.run.ID))
+		}
 		err := r.handOver(ctx, resource, other.claim)
 		if errors.Is(err, ledger.ErrEnded) || errors.Is(err, ledger.ErrNotFound) {
 			continue

@@ -83,7 +83,6 @@ func TestGatewayNotFoundProvesNothing(t *testing.T) {
 	wantError(t, err, sdk.Permanent, "404")
 }
 
-// E2B drops what follows a hyphen in an id, and Daytona takes a name in an id's place.
 // The API answers a route that it does not have as it does a sandbox that it does not have.
 func TestMisspeltGetProvesNothing(t *testing.T) {
 	server := serve(t, "e2b")
@@ -94,6 +93,7 @@ func TestMisspeltGetProvesNothing(t *testing.T) {
 	server.Expect(t)
 }
 
+// E2B drops what follows a hyphen in an id, and Daytona takes a name in an id's place.
 func TestNearMissIsNotDeleted(t *testing.T) {
 	on(t, "e2b daytona", func(t *testing.T, server *hosted.Server) {
 		b, box := open(t, server.Target), server.Add(hosted.Box{Name: "web"})

@@ -136,6 +136,17 @@ func TestAMissingCommandIsAnExitCode(t *testing.T) {
 	})
 }
 
+func TestACommandWithAnEqualsSignIsNoVariable(t *testing.T) {
+	everywhere(t, func(t *testing.T, j job) {
+		dir := filepath.Join(t.TempDir(), "task=12")
+		rig.Check(t, os.Symlink(j.Execer.(system).bin, dir))
+		rig.Check(t, j.Start(t.Context(), Command{Args: []string{filepath.Join(dir, "sh"), "-c", `echo "${REAPER_JOB#*-}"; exit 3`}}))
+		if code, stdout, _ := j.awaitEnd(); code != 3 || stdout != "worker\n" {
+			t.Errorf("got %d and %.40q", code, stdout)
+		}
+	})
+}
+
 func TestACommandMaySignalItsOwnGroup(t *testing.T) {
 	everywhere(t, func(t *testing.T, j job) {
 		j.start(`trap 'echo caught; exit 4' TERM; kill 0; sleep 60`)

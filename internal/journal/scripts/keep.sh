@@ -5,6 +5,8 @@ trap '' HUP INT QUIT TERM
 work() {
 	(
 		trap - HUP INT QUIT TERM
+		# env would take such a path for a variable.
+		case $1 in (*=*) set -- sh -c 'exec "$@"' sh "$@" ;; esac
 		exec env "REAPER_JOB=$job_mark-worker" "$@" 2>&3 3>&- 4>&- 5>&- 6>&-
 	)
 	echo "$?" >&4

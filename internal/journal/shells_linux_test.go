@@ -147,6 +147,17 @@ func TestACommandWithAnEqualsSignIsNoVariable(t *testing.T) {
 	})
 }
 
+func TestAGracePeriodTakesFewSurveys(t *testing.T) {
+	t.Parallel()
+	const count = `slept=0 surveys=0
+		sleep() { case $1 in 0.1) slept=$((slept + 1)) ;; *) slept=$((slept + $1 * 10)) ;; esac; }
+		never() { surveys=$((surveys + 1)); false; }
+		await 5 never || echo "$surveys surveys in $slept tenths"`
+	if got, err := exec.Command("sh", "-c", script("processes")+count).Output(); string(got) != "15 surveys in 50 tenths\n" {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
+
 func TestACommandMaySignalItsOwnGroup(t *testing.T) {
 	everywhere(t, func(t *testing.T, j job) {
 		j.start(`trap 'echo caught; exit 4' TERM; kill 0; sleep 60`)

@@ -8,7 +8,11 @@ survey() {
 survey_proc() {
 	keeping=$(grep -l "REAPER_JOB=$job_mark-keeper" "$job_proc"/[0-9]*/environ)
 	working=$(grep -l "REAPER_JOB=$job_mark-worker" "$job_proc"/[0-9]*/environ)
-	for stat in "$job_proc"/[0-9]*/stat; do
+	# A shell reads byte by byte, so it is given only the files that mention a marked process.
+	marked=''
+	for file in $keeping $working; do file=${file%/*} && marked="$marked -e ${file##*/}"; done
+	[ -n "$marked" ] || return 0
+	for stat in $(grep -lF $marked "$job_proc"/[0-9]*/stat); do
 		read -r line <"$stat" || continue
 		pid=${line%% *}
 		# State, parent, group and session.
@@ -23,7 +27,8 @@ survey_proc() {
 survey_ps() {
 	table=$(ps -A -ww -o pid= -o pgid= -o stat= -o args=)
 	keepers=$(printf '%s\n' "$table" | grep "$job_mark-keeper" | while read -r pid _; do printf ' %s' "$pid"; done)
-	workers=$(printf '%s\n' "$table" | while read -r pid group state arguments; do
+	[ -n "$keepers" ] || return 0
+	workers=$(printf '%s\n' "$table" | grep -F $(printf ' -e %s' $keepers) | while read -r pid group state arguments; do
 		case "$state $arguments" in (Z* | *" cat -u" | *" ps -A -ww "* | *"$job_mark-keeper"*) continue ;; esac
 		case "$keepers " in (*" $group "*) printf ' %s' "$pid" ;; esac
 	done)
@@ -33,11 +38,13 @@ no_workers() { survey && [ -z "$workers" ]; }
 no_processes() { no_workers && [ -z "$keepers" ]; }
 
 # await SECONDS CONDITION
+# Only the sleeps count, and a survey of a busy machine is slow. So it soon looks less often, or the
+# call could time out before the KILL.
 await() {
-	tenths=$(($1 * 10))
+	tenths=0
 	until "$2"; do
-		[ "$tenths" -gt 0 ] || return 1
-		if sleep 0.1 2>/dev/null; then tenths=$((tenths - 1)); else sleep 1; tenths=$((tenths - 10)); fi
+		[ "$tenths" -lt $(($1 * 10)) ] || return 1
+		if [ "$tenths" -lt 10 ] && sleep 0.1 2>/dev/null; then tenths=$((tenths + 1)); else sleep 1; tenths=$((tenths + 10)); fi
 	done
 }
 

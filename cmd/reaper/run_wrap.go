@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 
 	"github.com/reaper/reaper/core"
@@ -34,7 +35,7 @@ func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
 		}
 		return exitError{status: contain.ExitCode(status)}
 	}
-	if _, err := exec.LookPath(args[0]); err != nil && !errors.Is(err, exec.ErrDot) {
+	if err := lookFor(args[0]); err != nil && !errors.Is(err, exec.ErrDot) {
 		return startFailure(args[0], err)
 	}
 	life, stop, err := r.lifetime(ctx)
@@ -71,6 +72,19 @@ func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
 		signals.DieIfInterrupted()
 	}
 	return exitFor(err, closeErr)
+}
+
+// lookFor tells a file on PATH that may not be run from one that is not there, as LookPath does not.
+func lookFor(name string) error {
+	_, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrNotFound) {
+		for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+			if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
+				return &exec.Error{Name: name, Err: os.ErrPermission}
+			}
+		}
+	}
+	return err
 }
 
 // lifetime is done at the deadline, or when the process named by --owner-pid dies.

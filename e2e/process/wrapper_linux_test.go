@@ -81,6 +81,8 @@ func TestExitStatuses(t *testing.T) {
 			}
 			m.awaitNothingLeft()
 		}
+		expectResult(t, m.start("sh", "-c", `PATH=$PATH:$PWD reaper run data 2>&1`).Wait(),
+			world.Result{Stdout: "reaper: cannot run \"data\": permission denied\n", Code: 126})
 		expectResult(t, m.wrap("kill -KILL $$").Wait(), world.Result{Code: 137})
 		expectResult(t, m.wrap("echo PASS; exit 1", "--done-pattern", "PASS").Wait(), world.Result{Stdout: "PASS\n", Code: 1})
 		hanging := m.wrap("echo PASS >&2; sleep 120", "--done-pattern", "^PASS$", "--done-timeout", "100ms")

@@ -32,6 +32,7 @@ func captureNotes() []string {
 		"capture misses a client that ignores DOCKER_HOST: docker -H or --context, Testcontainers' tc.host, podman itself",
 		"capture misses what a container creates through a mounted real socket, such as /var/run/docker.sock",
 		"capture misses pulled, loaded and buildx-built images, the classic builder's containers, and Swarm services",
+		"capture misses the anonymous volumes of a container that Compose replaces",
 	}
 	if path := testcontainersBypass(); path != "" {
 		notes = append(notes, "tc.host is set in "+path+", so Testcontainers escapes capture; remove that line")

@@ -89,6 +89,13 @@ func TestJobsShareASandboxAndTheLastRemovesIt(t *testing.T) {
 	b.name += "-renamed"
 	_, err := b.engine.Client.ContainerRename(t.Context(), adopter.Sandbox, client.ContainerRenameOptions{NewName: b.name})
 	rig.Check(t, err)
+	for _, j := range []job{adopter, guest} {
+		for _, keep := range []string{"--keep=false", "--keep"} {
+			if result := b.Try("release", "-b", "docker", "--run", string(j.Run), keep, b.name); result.Code != 1 || !strings.Contains(result.Stderr, "not saved") {
+				t.Errorf("a job's own release %s gave %+v", keep, result)
+			}
+		}
+	}
 	expectReport(t, report(t, b.World, 0, "sweep"), "kept job-producing", "kept job-producing")
 	b.finish(adopter)
 	expectReport(t, report(t, b.World, 0, "sweep"), "reaped job-finished", b.name+" spared handed-over", "kept job-producing")

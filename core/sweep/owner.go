@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func (s *Sweeper) Release(ctx context.Context, id ledger.RunID, conn *dispatch.C
 	if err != nil {
 		return nil, err
 	}
-	run, err := s.Store.Get(ctx, id)
+	run, err := s.getToLetGo(ctx, id, conn, kind, names)
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +41,19 @@ func (s *Sweeper) Release(ctx context.Context, id ledger.RunID, conn *dispatch.C
 	r := s.newPass(Options{}).newRemover(conn, about, newClaim(run, record, conn, entries))
 	results, err := r.remove(ctx, batch{found: found, absent: absentOf(kind, names, found), final: true})
 	return results, errors.Join(err, resourceFailures(results))
+}
+
+// getToLetGo returns a run, unless the names include the sandbox that its job still works in.
+func (s *Sweeper) getToLetGo(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, kind sdk.Kind, names []string) (ledger.Run, error) {
+	run, err := s.Store.Get(ctx, id)
+	if err != nil || !run.HasOpenJob() || kind != sdk.Sandbox || !run.Records[0].SamePlace(conn.Record(s.Probe.Host)) {
+		return run, err
+	}
+	found, err := conn.List(ctx, sdk.Filter{Kind: kind, Names: names})
+	if slices.ContainsFunc(found, func(r sdk.Resource) bool { return r.Is(cmp.Or(run.Job.Sandbox.ID, run.Job.Sandbox.Name)) }) {
+		err = fmt.Errorf("job %q works in that sandbox, and its transcript is not saved; use `reaper end %s`", run.Job.ID, id)
+	}
+	return run, err
 }
 
 // TakeBack removes what a run has just made and cannot record. The run may be forgotten by now.
@@ -70,10 +84,10 @@ func (s *Sweeper) Disown(ctx context.Context, id ledger.RunID, conn *dispatch.Co
 		entries = append(entries, ledger.Entry{Kind: kind, Name: name, Mark: ledger.Disowned})
 		results = append(results, spared(sdk.Resource{Ref: sdk.Ref{Kind: kind, Name: name}}, ledger.LetGo, "it was released with --keep"))
 	}
-	if err := s.Store.Add(ctx, id, record, entries); err != nil {
-		return nil, err
+	run, err := s.getToLetGo(ctx, id, conn, kind, names)
+	if err == nil {
+		err = s.Store.Add(ctx, id, record, entries)
 	}
-	run, err := s.Store.Get(ctx, id)
 	if err != nil {
 		return nil, err
 	}

@@ -171,7 +171,7 @@ func (o *ordeal) finish() {
 		sweeper.Kill()
 	}
 	o.w.KillWatchdogs()
-	rig.Eventually(o.t, "the plugins have gone by themselves", func() bool { return len(o.w.Processes()) == 0 })
+	o.w.AwaitNoProcess() // Plugins go by themselves.
 	o.w.Start(o.w.Command(o.reaper, "sweep")).Wait()
 	o.heal()
 	if result := o.w.Start(o.w.Command(o.reaper, "sweep")).Wait(); result.Code != 0 {

@@ -143,6 +143,29 @@ func (w *World) LedgerFiles() (paths []string) {
 // AwaitNothingLeft waits until no process, ledger file or socket of the world is left.
 func (w *World) AwaitNothingLeft() {
 	w.t.Helper()
+	w.awaitNone("no process, ledger file or socket is left", func() []string {
+		if left := slices.Concat(w.LedgerFiles(), w.Sockets()); len(left) > 0 {
+			return left
+		}
+		return w.commands()
+	})
+}
+
+// AwaitNoProcess waits until no process of the world is left.
+func (w *World) AwaitNoProcess() {
+	w.t.Helper()
+	w.awaitNone("no process is left", w.commands)
+}
+
+func (w *World) commands() (commands []string) {
+	for _, p := range w.Processes() {
+		commands = append(commands, p.Command)
+	}
+	return commands
+}
+
+func (w *World) awaitNone(what string, find func() []string) {
+	w.t.Helper()
 	var left []string
 	defer func() {
 		if len(left) > 0 {
@@ -150,12 +173,8 @@ func (w *World) AwaitNothingLeft() {
 			w.t.Logf("left: %q\n%s", left, log)
 		}
 	}()
-	rig.Eventually(w.t, "no process, ledger file or socket is left", func() bool {
-		if left = slices.Concat(w.LedgerFiles(), w.Sockets()); len(left) == 0 {
-			for _, p := range w.Processes() {
-				left = append(left, p.Command)
-			}
-		}
+	rig.Eventually(w.t, what, func() bool {
+		left = find()
 		return len(left) == 0
 	})
 }

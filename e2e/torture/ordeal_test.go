@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -137,7 +138,8 @@ func (o *ordeal) killOwner(i int) {
 		o.t.Fatalf("an owner has ended by itself: %+v", victim.Wait())
 	}
 	o.checkHoldings(victim)
-	victim.Kill()
+	victim.SignalGroup(syscall.SIGKILL) // An unshare that has only just forked takes no child with it.
+	victim.Wait()
 	o.owners = slices.Delete(o.owners, i, i+1)
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/flock"
+	"github.com/reaper/reaper/internal/sharing"
 )
 
 // announcement is a file that is locked for as long as its remover is at work.
@@ -67,8 +68,9 @@ func (f *Files) Removals(context.Context) ([]Removal, error) {
 		}
 		// The remover of a half-written one has yet to look for covers.
 		if whole && (a.Until.IsZero() || a.mayLand()) {
-			held, _, _ := flock.Probe(path)
-			a.Abandoned = !held || !a.Until.IsZero()
+			// One that was withdrawn since it was read had its remover then.
+			held, _, err := flock.Probe(path)
+			a.Abandoned = !held && !errors.Is(err, fs.ErrNotExist) || !a.Until.IsZero()
 			removals = append(removals, a.Removal)
 		}
 	}
@@ -78,7 +80,11 @@ func (f *Files) Removals(context.Context) ([]Removal, error) {
 func (a announcement) mayLand() bool { return time.Now().Before(a.Until) }
 
 func readAnnouncement(path string) (a announcement, whole bool, err error) {
-	data, err := os.ReadFile(path)
+	var data []byte
+	err = sharing.Retry(func() (err error) {
+		data, err = os.ReadFile(path)
+		return err
+	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		return a, false, err
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/reaper/reaper/internal/lifetime"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -111,9 +112,8 @@ func (p *proxy) bound() time.Time {
 	if p.profile.Lifetime.Request.IsZero() {
 		return time.Time{}
 	}
-	// Lifetimes are rounded down, so the time until this one is sent must not cost a whole unit.
-	unit := p.profile.Lifetime.Unit
-	if leased := time.Now().Add(max(p.stamp.Lease.Truncate(unit), unit) + unit/10); p.stamp.Lease > 0 && (p.stamp.Deadline.IsZero() || leased.Before(p.stamp.Deadline)) {
+	leased := time.Now().Add(lifetime.ForLease(p.stamp.Lease, p.profile.Lifetime.Unit))
+	if p.stamp.Lease > 0 && (p.stamp.Deadline.IsZero() || leased.Before(p.stamp.Deadline)) {
 		return leased
 	}
 	return p.stamp.Deadline

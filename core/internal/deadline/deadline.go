@@ -12,6 +12,7 @@ import (
 
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/lifetime"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -34,9 +35,7 @@ func Wanted(conn *dispatch.Conn, runs ...ledger.Run) time.Time {
 	ends := make([]time.Time, len(runs))
 	for i, run := range runs {
 		if ends[i] = run.Deadline; run.Lease > 0 {
-			// Backends round down, so the call's own time must not cost a whole step.
-			step := conn.Capabilities.DeadlineStep
-			ends[i] = Earliest(run.Deadline, time.Now().Add(max(run.Lease.Truncate(step), step)+step/10))
+			ends[i] = Earliest(run.Deadline, time.Now().Add(lifetime.ForLease(run.Lease, conn.Capabilities.DeadlineStep)))
 		}
 		if run.Job != nil {
 			ends[i] = run.Deadline.Add(run.Job.LostAfter) // Its transcript is saved after its deadline.

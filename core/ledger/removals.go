@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -80,11 +79,7 @@ func (f *Files) Removals(context.Context) ([]Removal, error) {
 func (a announcement) mayLand() bool { return time.Now().Before(a.Until) }
 
 func readAnnouncement(path string) (a announcement, whole bool, err error) {
-	var data []byte
-	err = sharing.Retry(func() (err error) {
-		data, err = os.ReadFile(path)
-		return err
-	})
+	data, err := sharing.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		return a, false, err
 	}

@@ -47,7 +47,7 @@ func (f Folder) SetFaults(faults Faults) error {
 }
 
 func (f Folder) faults() (faults Faults) {
-	data, _ := readFile(filepath.Join(string(f), "faults.json"))
+	data, _ := sharing.ReadFile(filepath.Join(string(f), "faults.json"))
 	_ = json.Unmarshal(data, &faults) // With no file there are none.
 	return faults
 }
@@ -59,14 +59,6 @@ func stage[T Faults | sdk.Resource](f Folder, value T) (path string, err error) 
 	}
 	path = filepath.Join(string(f), "staged-"+newID())
 	return path, os.WriteFile(path, data, 0o600)
-}
-
-func readFile(path string) (data []byte, err error) {
-	err = sharing.Retry(func() error {
-		data, err = os.ReadFile(path)
-		return err
-	})
-	return data, err
 }
 
 func newID() string { return strings.ToLower(rand.Text()) }
@@ -123,7 +115,7 @@ func (f Folder) Resources(kind sdk.Kind) (resources []sdk.Resource, err error) {
 }
 
 func (Folder) read(path string) (resource sdk.Resource, err error) {
-	data, err := readFile(path)
+	data, err := sharing.ReadFile(path)
 	if err != nil {
 		return resource, err
 	}

@@ -68,9 +68,10 @@ func (w *watch) run(ctx context.Context) {
 			w.Logger.Warn("cannot read the ledger", "error", err)
 		}
 		watched := w.dispatch(ctx, runs)
-		doubts := slices.ContainsFunc(watched, func(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Unknown })
+		var doubts bool
 		if err == nil {
 			w.known = watched
+			doubts = slices.ContainsFunc(watched, func(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Unknown })
 		} else {
 			// The watchdog may be what renews a lease, so a live run keeps it through any outage.
 			doubts = !slices.ContainsFunc(w.known, w.lives)

@@ -7,6 +7,7 @@ package sdk
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -62,8 +63,18 @@ type Description struct {
 	Concurrency int
 	// Settle is how long after its caller's death a create in flight can still land.
 	Settle time.Duration
+	// ListLags means that a listing by label can lack what was created within the last Settle.
+	ListLags bool
 	// Capabilities declares the optional parts of the contract that work.
 	Capabilities Capabilities
 	// Notes are lines for `reaper doctor`, such as what can escape the backend.
 	Notes []string
+}
+
+// DeadlineKind is the kind whose deadlines a [DeadlineSetter] moves.
+func (d Description) DeadlineKind() Kind {
+	if slices.Contains(d.Kinds, Anchor) {
+		return Anchor
+	}
+	return Sandbox
 }

@@ -25,6 +25,21 @@ type Capabilities struct {
 	ExecOnHost bool `json:"execOnHost,omitempty"`
 	// Capture means that the backend is a [Capturer].
 	Capture bool `json:"capture"`
+	// Stand means that it also takes a [CaptureRequest.Socket].
+	Stand bool `json:"stand,omitempty"`
+	// Examine means that the backend is an [Examiner], and Remove that it is a [Remover].
+	Examine bool `json:"examine,omitempty"`
+	Remove  bool `json:"remove,omitempty"`
+	// Resolve means that the backend is a [Resolver].
+	Resolve bool `json:"resolve,omitempty"`
+}
+
+// Resolver is for a backend whose names say their kind, or have several spellings. Its users need
+// name no kind, and a choice by label covers every kind.
+type Resolver interface {
+	// Resolve returns, for each name or id that a user has typed, the Ref that List would give. It has
+	// an ID only if one was typed. The resource need not exist. It fails for what could name none.
+	Resolve(ctx context.Context, names []string) ([]Ref, error)
 }
 
 // Creator makes resources.
@@ -59,7 +74,8 @@ type DeadlineSetter interface {
 
 // DeadlineRequest asks for a resource to be deleted at a time.
 type DeadlineRequest struct {
-	Ref      Ref
+	Ref Ref
+	// Deadline is zero only for a resource that may hang on an [Anchor], and then takes it off.
 	Deadline time.Time
 }
 
@@ -77,34 +93,4 @@ type ExecRequest struct {
 	Command []string
 	// Stdout and Stderr are never nil in a plugin. A write error ends the call.
 	Stdout, Stderr io.Writer
-}
-
-// Capturer labels what unmodified clients create, by standing between them and the endpoint.
-type Capturer interface {
-	// Capture opens a private local endpoint. It outlives ctx, and serves until it is stopped.
-	Capture(ctx context.Context, req CaptureRequest) (Capture, error)
-}
-
-// CaptureRequest says what to put on each create.
-type CaptureRequest struct {
-	Labels Labels
-	// Kinds adds kinds that the backend leaves alone by default because they hold data.
-	Kinds []Kind
-	// Deadline and Lease, where set, bound each sandbox's life on the server: it ends at the
-	// earlier of Deadline and Lease after its creation.
-	Deadline time.Time
-	Lease    time.Duration
-	// Joined means that the run goes on after the capture stops, so nothing that is created may
-	// depend on the capture endpoint.
-	Joined bool
-}
-
-// Capture is an open capture endpoint.
-type Capture struct {
-	// Env points a client at the endpoint. It also names the real endpoint, so that a plugin
-	// started in that environment resolves the real one. An empty value unsets its variable.
-	Env map[string]string
-	// Stop refuses new requests, waits for creates in flight until ctx is done, and removes the
-	// endpoint. It fails if a create may still land.
-	Stop func(ctx context.Context) error
 }

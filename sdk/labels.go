@@ -1,5 +1,11 @@
 package sdk
 
+import (
+	"maps"
+	"strconv"
+	"time"
+)
+
 // Labels are the key-value pairs on a resource.
 type Labels map[string]string
 
@@ -25,6 +31,17 @@ func (l Labels) Contain(want Labels) bool {
 		}
 	}
 	return true
+}
+
+// WithDeadline returns a copy whose [LabelDeadline] is deadline, or that has none if that is zero.
+func (l Labels) WithDeadline(deadline time.Time) Labels {
+	labels := Labels{}
+	maps.Copy(labels, l)
+	if delete(labels, LabelDeadline); !deadline.IsZero() {
+		// It is rounded up, so that nothing counts as expired early.
+		labels[LabelDeadline] = strconv.FormatInt(deadline.Add(time.Second-1).Unix(), 10)
+	}
+	return labels
 }
 
 // KeepAlive reports whether the labels exempt a resource from removal: by [LabelKeep], or by the

@@ -16,6 +16,13 @@ const (
 	Image   Kind = "image"
 )
 
+// Anchor is a resource that has a deadline on behalf of others, and takes them with it when that passes.
+// Removing it takes nothing. Where a backend has this kind, only anchors have deadlines.
+const Anchor Kind = "anchor"
+
+// Exec is a command in a sandbox. It appears only in [DidLeave], under its sandbox's name.
+const Exec Kind = "exec"
+
 // State is a backend's word for a resource's condition. Backends use the constants where they
 // fit, and their own words otherwise. No state protects a resource from removal.
 type State string

@@ -3,6 +3,7 @@ package sdk_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -56,6 +57,17 @@ func TestKeepAliveNeedsOnlyTheKey(t *testing.T) {
 		if got := (sdk.Labels{key: ""}).KeepAlive(); got != want {
 			t.Errorf("KeepAlive with %s = %t", key, got)
 		}
+	}
+}
+
+func TestADeadlineLabelIsRoundedUpInACopy(t *testing.T) {
+	labels := sdk.Labels{sdk.LabelRun: "r1"}
+	bounded := labels.WithDeadline(time.Unix(100, 1))
+	if bounded[sdk.LabelDeadline] != "101" || bounded[sdk.LabelRun] != "r1" || len(labels) != 1 {
+		t.Errorf("%v gave %v", labels, bounded)
+	}
+	if freed := bounded.WithDeadline(time.Time{}); !maps.Equal(freed, labels) || len(bounded) != 2 {
+		t.Errorf("%v gave %v", bounded, freed)
 	}
 }
 

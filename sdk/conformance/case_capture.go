@@ -20,7 +20,7 @@ func captureStamps(t *trial) {
 		t.failf("Capture returned no environment that would point a client at it")
 	}
 	create := func(suffix string) (ref sdk.Ref, err error) {
-		req := t.request(sdk.Sandbox, suffix)
+		req := t.request(t.capturedKind(), suffix)
 		err = t.creating(func(ctx context.Context) (err error) {
 			ref, err = t.config.CaptureClient(ctx, capture.Env, req)
 			return err
@@ -31,8 +31,8 @@ func captureStamps(t *trial) {
 
 	captured, err := create("captured")
 	t.check(err, "create through the capture endpoint")
-	t.fixture(t.request(sdk.Sandbox, "outsider"))
-	t.wantListed(sdk.Filter{Kind: sdk.Sandbox, Labels: stamp}, captured)
+	t.fixture(t.request(t.capturedKind(), "outsider"))
+	t.wantListed(sdk.Filter{Kind: t.capturedKind(), Labels: stamp}, captured)
 	t.wantRealEndpointWithin(capture.Env)
 
 	t.check(capture.Stop(t.ctx), "stop capturing")

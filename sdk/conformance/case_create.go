@@ -41,7 +41,7 @@ func deadlineMoves(t *trial) {
 			t.failf("%s the deadline %s, want %s", what, got.Format(time.RFC3339), want.Format(time.RFC3339))
 		}
 	}
-	now, req := time.Now(), t.request(sdk.Sandbox, "deadline")
+	now, req := time.Now(), t.request(t.description.DeadlineKind(), "deadline")
 	req.Deadline = now.Add(6 * tolerance)
 	ref := t.fixture(req)
 	wantNear(t.lookUp(ref).Deadline, req.Deadline, "a new sandbox is listed with")
@@ -58,7 +58,7 @@ func deadlineDeletes(t *trial) {
 		t.notef("no deadline was waited out, since the backend counts in steps of %s", step)
 		return
 	}
-	ref := t.fixture(t.request(sdk.Sandbox, "expiring"))
+	ref := t.fixture(t.request(t.description.DeadlineKind(), "expiring"))
 	t.setDeadline(ref, time.Now().Add(step+time.Second))
 	t.eventually("the sandbox was deleted at its deadline", func() bool { return !t.exists(ref) })
 }

@@ -1,7 +1,9 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
@@ -104,4 +106,20 @@ func (t *trial) wantLabels(resource sdk.Resource, want sdk.Labels, what string) 
 	if !resource.Labels.Contain(want) {
 		t.failf("%s has the labels %q, want %q among them", what, resource.Labels, want)
 	}
+}
+
+// listedNamesResolve is what lets a user track or release what reaper has printed.
+func listedNamesResolve(t *trial) {
+	t.forEachKind(func(kind sdk.Kind) {
+		listed := t.lookUp(t.fixture(t.request(kind, "resolved"))).Ref
+		t.wantRemoved(listed)
+		var got []sdk.Ref
+		t.check(t.retrying(func() (err error) {
+			got, err = t.client.Resolve(t.ctx, []string{listed.Name, cmp.Or(listed.ID, listed.Name)})
+			return err
+		}), "resolve "+listed.Name)
+		if want := []sdk.Ref{{Kind: kind, Name: listed.Name}, listed}; !slices.Equal(got, want) {
+			t.failf("the name and the id of a removed resource resolve to %+v, want %+v", got, want)
+		}
+	})
 }

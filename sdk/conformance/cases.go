@@ -5,6 +5,8 @@ type testCase struct {
 	name string
 	// needs is the feature without which the case cannot run, if there is one.
 	needs Feature
+	// optional is a capability that a plugin may lack with no reason given.
+	optional addition
 	// alone marks a case that disturbs the whole backend.
 	alone bool
 	run   func(*trial)
@@ -46,5 +48,9 @@ func cases() []testCase {
 		{name: "journal/age-gate", needs: Exec, run: journalAgesNeedAWitness},
 		{name: "journal/large", needs: Exec, run: journalIsLarge},
 		{name: "capture/stamps", needs: Capture, run: captureStamps},
+		{name: "remover/exact", optional: remover, run: removerIsExact},
+		{name: "resolve/listed", optional: resolver, run: listedNamesResolve},
+		{name: "examine/ties", optional: examiner, run: examineOnlyLooks},
+		{name: "examine/stop", optional: examiner, run: stopStops},
 	}
 }

@@ -36,7 +36,7 @@ type Config struct {
 	// suite has only the listings of a second plugin process to go by.
 	Witness func(ctx context.Context, ref sdk.Ref) (bool, error)
 	// CaptureClient creates a sandbox as an unmodified client would that has env added to its
-	// environment. A plugin that declares Capture needs it.
+	// environment; where there are no sandboxes, the first of Kinds. A plugin that declares Capture needs it.
 	CaptureClient func(ctx context.Context, env map[string]string, req sdk.CreateRequest) (sdk.Ref, error)
 
 	// Unreachable is a target at which nothing answers.

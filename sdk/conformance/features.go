@@ -12,6 +12,20 @@ func features() []Feature {
 	return []Feature{Labels, Create, SetDeadline, Exec, Capture, Stopped, Paused, Unreachable}
 }
 
+// An addition is a capability that is newer than some sound plugins, so they owe no reason for its lack.
+type addition string
+
+const (
+	examiner addition = "examine"
+	remover  addition = "remove"
+	resolver addition = "resolve"
+)
+
+func (s *suite) has(a addition) bool {
+	can := s.description.Capabilities
+	return map[addition]bool{examiner: can.Examine, remover: can.Remove, resolver: can.Resolve}[a]
+}
+
 func checkFeatureNames(unsupported map[Feature]string) error {
 	for feature := range unsupported {
 		if !slices.Contains(features(), feature) {
@@ -52,6 +66,9 @@ func (s *suite) excuse(c testCase) (Outcome, string) {
 	if s.config.Match != nil && !s.config.Match.MatchString(c.name) {
 		return LeftOut, fmt.Sprintf("it does not match %q", s.config.Match)
 	}
+	if c.optional != "" && !s.has(c.optional) {
+		return Unsupported, fmt.Sprintf("the plugin does not declare %s, which is optional", c.optional)
+	}
 	reason := strings.TrimSpace(s.config.Unsupported[c.needs])
 	stateWhy := fmt.Sprintf("state why it cannot (--unsupported %s=REASON, or Config.Unsupported)", c.needs)
 	switch {
@@ -67,4 +84,12 @@ func (s *suite) excuse(c testCase) (Outcome, string) {
 		return Failed, "name a target that does not answer (--unreachable, or Config.Unreachable), or " + stateWhy
 	}
 	return Failed, fmt.Sprintf("the plugin does not declare %s: declare it, or %s", c.needs, stateWhy)
+}
+
+// undeclared returns the feature that a case needs, if the plugin never claimed it and nobody has said why.
+func (s *suite) undeclared(c testCase) Feature {
+	if outcome, _ := s.excuse(c); outcome == Failed && !s.declares(c.needs) {
+		return c.needs
+	}
+	return ""
 }

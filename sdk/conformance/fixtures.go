@@ -13,6 +13,14 @@ import (
 // mainKind is the kind for cases that need only one.
 func (t *trial) mainKind() sdk.Kind { return t.config.Kinds[0] }
 
+// capturedKind is the kind that a captured client makes.
+func (t *trial) capturedKind() sdk.Kind {
+	if slices.Contains(t.description.Kinds, sdk.Sandbox) {
+		return sdk.Sandbox
+	}
+	return t.mainKind()
+}
+
 // forEachKind runs a step for every kind of which fixtures can be made.
 func (t *trial) forEachKind(step func(sdk.Kind)) {
 	for _, kind := range t.description.Kinds {

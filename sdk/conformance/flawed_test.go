@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,13 +46,16 @@ func TestMain(m *testing.M) {
 type flawed struct {
 	flaw, url string
 	removing  atomic.Int32
+	// removed has refs by name and by id, since the provider's names do not say their kind.
+	removed sync.Map
 }
 
 func (b *flawed) open(ctx context.Context, req sdk.OpenRequest) (sdk.Backend, sdk.Description, error) {
 	b.url = cmp.Or(req.Target, os.Getenv(realURLVariable), os.Getenv(urlVariable))
 	_, description, _ := new(conformance.Memory).Open(ctx, req)
 	description.Endpoint, description.Local = b.url, false
-	description.Capabilities.Exec, description.Capabilities.Capture = true, true
+	description.Capabilities.Exec, description.Capabilities.Capture, description.Capabilities.Resolve = true, true, true
+	description.Capabilities.Examine, description.Capabilities.Remove = true, b.flaw != "examines but has no Remove"
 	switch b.flaw {
 	case "opens anything":
 		return b, description, nil
@@ -99,6 +103,8 @@ func (b *flawed) RemoveByName(ctx context.Context, ref sdk.Ref) error {
 	if b.removing.Add(1) > 1 && b.flaw == "refuses a second removal at once" {
 		return errors.New("busy")
 	}
+	b.removed.Store(ref.Name, ref)
+	b.removed.Store(ref.ID, ref)
 	alsoMatches := func(sdk.Resource) bool { return false }
 	switch b.flaw {
 	case "only claims to remove":
@@ -128,6 +134,47 @@ func (b *flawed) RemoveByName(ctx context.Context, ref sdk.Ref) error {
 	return err
 }
 
+func (b *flawed) Remove(ctx context.Context, req sdk.RemoveRequest) (sdk.Removal, error) {
+	return sdk.Removal{}, b.RemoveByName(ctx, req.Ref)
+}
+
+func (b *flawed) Resolve(_ context.Context, names []string) (refs []sdk.Ref, _ error) {
+	for _, name := range names {
+		known, _ := b.removed.Load(name)
+		ref, _ := known.(sdk.Ref)
+		if name != ref.ID || b.flaw == "resolves an id to a name" {
+			ref.ID = ""
+		}
+		refs = append(refs, ref)
+	}
+	return refs, nil
+}
+
+func (b *flawed) Examine(ctx context.Context, refs []sdk.Ref) (ties []sdk.Ties, err error) {
+	all, err := b.all(ctx, refs[0].Kind)
+	for _, ref := range refs {
+		switch {
+		case b.flaw == "cannot examine what has gone" && !slices.ContainsFunc(all, func(r sdk.Resource) bool { return r.Ref == ref }):
+			return nil, sdk.ErrGone
+		case b.flaw == "names ties in its own way":
+			ties = append(ties, sdk.Ties{Ref: sdk.Ref{Kind: ref.Kind, Name: ref.ID}, WritesOutside: true})
+		}
+	}
+	return ties, err
+}
+
+// Stop removes, as the provider's sandboxes do not outlast a stop.
+func (b *flawed) Stop(ctx context.Context, req sdk.StopRequest) error {
+	if b.flaw == "only claims to stop" {
+		return nil
+	}
+	err := b.RemoveByName(ctx, req.Ref)
+	if errors.Is(err, sdk.ErrGone) && b.flaw != "cannot stop what has gone" {
+		return nil
+	}
+	return err
+}
+
 func (b *flawed) Classify(err error) sdk.Verdict {
 	switch {
 	case b.flaw == "never says gone":
@@ -144,6 +191,12 @@ func (b *flawed) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Resourc
 	switch b.flaw {
 	case "creates without labels":
 		req.Labels = nil
+	case "renames in secret":
+		asked := req.Name
+		req.Name += "-1"
+		made, err := createAt(ctx, b.url, req)
+		made.Ref = sdk.Ref{Kind: made.Kind, Name: asked}
+		return made, err
 	case "replaces a namesake":
 		_ = b.RemoveByName(ctx, sdk.Ref{Kind: req.Kind, Name: req.Name})
 	}

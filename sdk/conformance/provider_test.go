@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 	"github.com/reaper/reaper/sdk/plugin"

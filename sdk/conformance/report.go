@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -23,6 +24,9 @@ type Result struct {
 	Outcome Outcome `json:"outcome"`
 	// Detail is what failed, why the case did not run, or what a case that passed could not check.
 	Detail string `json:"detail,omitempty"`
+	// Undeclared is set where the case failed without running, for a feature that the plugin does not
+	// claim and that [Config.Unsupported] does not explain.
+	Undeclared Feature `json:"undeclared,omitempty"`
 }
 
 // Report has a result for every case of the suite.
@@ -44,11 +48,26 @@ func (r Report) Err() error {
 	return errors.Join(failures...)
 }
 
-// String prints a line for each case, and a summary.
+// Undeclared lists the features that want either a declaration or a reason.
+func (r Report) Undeclared() (undeclared []Feature) {
+	for _, feature := range features() {
+		if slices.ContainsFunc(r.Results, func(result Result) bool { return result.Undeclared == feature }) {
+			undeclared = append(undeclared, feature)
+		}
+	}
+	return undeclared
+}
+
+// String prints a line for each case, and a summary. It tells of undeclared features once.
 func (r Report) String() string {
 	var text strings.Builder
 	count := map[Outcome]int{}
+	untried := 0
 	for _, result := range r.Results {
+		if result.Undeclared != "" {
+			untried++
+			continue
+		}
 		count[result.Outcome]++
 		line := fmt.Sprintf("%-11s  %-19s  %s", result.Outcome, result.Case, result.Detail)
 		fmt.Fprintln(&text, strings.TrimSpace(line))
@@ -56,6 +75,9 @@ func (r Report) String() string {
 	fmt.Fprintf(&text, "%d passed, %d failed, %d unsupported, %d left out", count[Passed], count[Failed], count[Unsupported], count[LeftOut])
 	if !r.Witnessed {
 		text.WriteString("; with no witness, the plugin's own listings were trusted")
+	}
+	if untried > 0 {
+		fmt.Fprintf(&text, "\n%d more were not tried, since the plugin does not declare these: %s", untried, strings.Trim(fmt.Sprint(r.Undeclared()), "[]"))
 	}
 	return text.String()
 }

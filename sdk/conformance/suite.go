@@ -141,5 +141,5 @@ func (s *suite) run(ctx context.Context, c testCase) Result {
 	if outcome == "" {
 		outcome, detail = newTrial(s).run(ctx, c.run)
 	}
-	return Result{Case: c.name, Outcome: outcome, Detail: detail}
+	return Result{Case: c.name, Outcome: outcome, Detail: detail, Undeclared: s.undeclared(c)}
 }

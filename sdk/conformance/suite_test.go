@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 )
@@ -47,6 +47,18 @@ func TestASoundBackendPassesAndIsLeftAsItWas(t *testing.T) {
 		if left, _ := p.List(t.Context(), sdk.Filter{Kind: kind}); len(left) != count {
 			t.Errorf("left %v, want %d of kind %s", left, count, kind)
 		}
+	}
+}
+
+func TestAFixtureThatWasRenamedIsRemoved(t *testing.T) {
+	t.Parallel()
+	p, config := start(t, "renames in secret")
+	bystander, err := p.Create(t.Context(), sdk.CreateRequest{Name: "reaper-test-of-somebody-else"})
+	rig.Check(t, err)
+	config.Match = regexp.MustCompile("remove/twice")
+	want(t, run(t, config), "remove/twice", conformance.Failed, "is missing after it was created")
+	if left, _ := p.List(t.Context(), sdk.Filter{Kind: sdk.Sandbox}); len(left) != 1 || left[0].Ref != bystander.Ref {
+		t.Errorf("left %v", left)
 	}
 }
 
@@ -97,6 +109,17 @@ func TestEveryCaseCatchesAFlaw(t *testing.T) {
 		{"stamps nothing", "capture/stamps", "gave []"},
 		{"hides the real endpoint", "capture/stamps", "want the real endpoint"},
 		{"never stops capturing", "capture/stamps", "after it was stopped"},
+		{"only claims to remove", "remover/exact", "still there"},
+		{"removes by prefix", "remover/exact", "is missing"},
+		{"ignores the id", "remover/exact", "is missing"},
+		{"never says gone", "remover/exact", "want a gone error"},
+		{"resolves an id to a name", "resolve/listed", "resolve to"},
+		{"examines but has no Remove", "examine/ties", "must declare remove"},
+		{"cannot examine what has gone", "examine/ties", "one has gone"},
+		{"names ties in its own way", "examine/ties", "was not asked about"},
+		{"only claims to stop", "examine/stop", "still running"},
+		{"removes by prefix", "examine/stop", "gave []"},
+		{"cannot stop what has gone", "examine/stop", "want success"},
 	}
 	// These show only as a wait in vain, so they run at once, and not as parallel tests do.
 	slow := []string{"calls/cancel", "deadline/deletes", "exec/background", "host/exit"}
@@ -150,9 +173,11 @@ func TestNoSkipIsSilent(t *testing.T) {
 	want(t, report, "remove/removes", conformance.Passed, "")
 	want(t, report, "list/paused", conformance.Passed, "")
 	want(t, report, "exec/streams", conformance.Unsupported, "it has no shell")
+	want(t, report, "examine/stop", conformance.Unsupported, "optional")
+	want(t, report, "remover/exact", conformance.Unsupported, "optional")
 	want(t, report, "list/labels", conformance.Failed, "--unsupported labels=REASON")
 	want(t, report, "list/unreachable", conformance.Failed, "--unreachable")
-	for _, part := range []string{"it has no shell", "12 unsupported", "no witness"} {
+	for _, part := range []string{"it has no shell", "16 unsupported", "no witness"} {
 		if !strings.Contains(report.String(), part) {
 			t.Errorf("the printed report lacks %q:\n%s", part, report)
 		}

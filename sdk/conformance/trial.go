@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
 )
@@ -45,9 +46,27 @@ func (t *trial) run(ctx context.Context, body func(*trial)) (Outcome, string) {
 		together(cleanup)
 	}
 	if len(t.failures) > 0 {
+		together(t.removeStrays)
 		return Failed, strings.Join(slices.Compact(t.failures), "; ")
 	}
 	return Passed, strings.Join(t.notes, "; ")
+}
+
+// removeStrays finds by the stem what a faulty plugin has made under another name than it said.
+func (t *trial) removeStrays() {
+	for _, kind := range t.config.Kinds {
+		var found []sdk.Resource
+		// The case has failed already, so nothing here is tried twice or reported.
+		_ = t.once(func() (err error) {
+			found, err = t.client.List(t.ctx, sdk.Filter{Kind: kind})
+			return err
+		})
+		for _, resource := range found {
+			if strings.Contains(resource.Name, t.stem) {
+				_ = t.once(func() error { return t.client.RemoveByName(t.ctx, resource.Ref) })
+			}
+		}
+	}
 }
 
 func together(steps ...func()) {
@@ -96,14 +115,7 @@ func (t *trial) cleanup(step func()) {
 
 func (t *trial) name(suffix string) string { return t.stem + "-" + suffix }
 
-func (t *trial) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-t.ctx.Done():
-		return false
-	}
-}
+func (t *trial) pause(d time.Duration) bool { return sleep.For(t.ctx, d) == nil }
 
 func (t *trial) eventually(what string, done func() bool) {
 	for !done() {

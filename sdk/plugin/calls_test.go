@@ -13,7 +13,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
 )
@@ -44,6 +44,28 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 	equal(t, listed, []sdk.Resource{resource, {Ref: sdk.Ref{Name: "bare"}}})
 	equal(t, awaitNote(t, dir, "List") == asJSON(filter), true)
 
+	refs := []sdk.Ref{resource.Ref, {Name: "bare"}}
+	examined, err := client.Examine(ctx, refs)
+	rig.Check(t, err)
+	equal(t, examined, []sdk.Ties{ties})
+	equal(t, awaitNote(t, dir, "Examine"), asJSON(refs))
+
+	// Far longer than the call timeout.
+	stop := sdk.StopRequest{Ref: resource.Ref, Timeout: time.Hour}
+	rig.Check(t, client.Stop(ctx, stop))
+	equal(t, awaitNote(t, dir, "Stop"), asJSON(stop))
+
+	removal, err := client.Remove(ctx, sdk.RemoveRequest{Ref: resource.Ref})
+	rig.Check(t, err)
+	equal(t, removal.Spared, resource.UsedBy)
+	equal(t, removal.Ended, []sdk.Ref{resource.Ref})
+	equal(t, awaitNote(t, dir, "Remove"), asJSON(sdk.RemoveRequest{Ref: resource.Ref}))
+
+	resolved, err := client.Resolve(ctx, []string{resource.Name})
+	rig.Check(t, err)
+	equal(t, resolved, []sdk.Ref{resource.Ref})
+	equal(t, awaitNote(t, dir, "Resolve"), asJSON([]string{resource.Name}))
+
 	create := sdk.CreateRequest{
 		Kind: sdk.Sandbox, Name: "n", Labels: resource.Labels, Image: "i", Command: []string{"a", ""}, State: sdk.Paused, Deadline: moment,
 	}
@@ -66,11 +88,13 @@ func TestEveryFieldCrossesTheWire(t *testing.T) {
 	equal(t, stdout.String() == strings.Join(command, ""), true)
 	equal(t, stderr.String(), "box")
 
-	request := sdk.CaptureRequest{Labels: resource.Labels, Kinds: []sdk.Kind{sdk.Volume}, Deadline: moment, Lease: time.Hour, Joined: true}
+	request := sdk.CaptureRequest{Labels: resource.Labels, Kinds: []sdk.Kind{sdk.Volume}, Deadline: moment, Lease: time.Hour, Joined: true, OwnReusable: true}
 	capture, err := client.Capture(ctx, request)
 	rig.Check(t, err)
 	equal(t, capture.Env, map[string]string{"SET": "x", "UNSET": ""})
 	equal(t, awaitNote(t, dir, "Capture"), asJSON(request))
+	rig.Check(t, capture.MoveDeadline(ctx, moment))
+	equal(t, awaitNote(t, dir, "moved"), asJSON(moment))
 	rig.Check(t, capture.Stop(ctx))
 	awaitNote(t, dir, "stopped")
 }
@@ -97,7 +121,13 @@ func TestEveryCallCarriesThePluginsVerdict(t *testing.T) {
 		_, startErr := client.Capture(ctx, sdk.CaptureRequest{Labels: sdk.Labels{"start": order}})
 		capture, err := client.Capture(ctx, sdk.CaptureRequest{Labels: sdk.Labels{"stop": order}})
 		rig.Check(t, err)
-		for _, err := range []error{client.RemoveByName(ctx, ref), listErr, createErr, deadlineErr, execErr, startErr, capture.Stop(ctx)} {
+		examined, examineErr := client.Examine(ctx, []sdk.Ref{ref})
+		equal(t, examined, nil)
+		_, removeErr := client.Remove(ctx, sdk.RemoveRequest{Ref: ref})
+		for _, err := range []error{
+			client.RemoveByName(ctx, ref), listErr, createErr, deadlineErr, execErr, startErr, capture.Stop(ctx),
+			examineErr, removeErr, client.Stop(ctx, sdk.StopRequest{Ref: ref}),
+		} {
 			wantError(t, err, want.verdict.Class, want.message)
 			equal(t, client.Classify(err), want.verdict)
 		}

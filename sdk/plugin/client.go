@@ -147,6 +147,18 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
+// exitOf returns a channel that is closed once the process behind a connection has exited.
+func (c *Client) exitOf(rpc pb.BackendClient) <-chan struct{} {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	if c.current != nil && c.current.rpc == rpc {
+		return c.current.runner.exited
+	}
+	exited := make(chan struct{})
+	close(exited)
+	return exited
+}
+
 func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
 		return context.WithCancel(ctx)

@@ -68,6 +68,42 @@ func decodeResource(r *pb.Resource) sdk.Resource {
 	}
 }
 
+func encodeTies(t sdk.Ties) *pb.Ties {
+	return &pb.Ties{
+		Ref:           encodeRef(t.Ref),
+		Parts:         each(t.Parts, encodeRef),
+		UsedBy:        each(t.UsedBy, encodeRef),
+		WritesTo:      each(t.WritesTo, encodeRef),
+		WritesOutside: t.WritesOutside,
+		StopTimeoutMs: t.StopTimeout.Milliseconds(),
+	}
+}
+
+func decodeTies(t *pb.Ties) sdk.Ties {
+	return sdk.Ties{
+		Ref:           decodeRef(t.GetRef()),
+		Parts:         each(t.GetParts(), decodeRef),
+		UsedBy:        each(t.GetUsedBy(), decodeRef),
+		WritesTo:      each(t.GetWritesTo(), decodeRef),
+		WritesOutside: t.GetWritesOutside(),
+		StopTimeout:   decodeDuration(t.GetStopTimeoutMs()),
+	}
+}
+
+func encodeEvent(e sdk.CaptureEvent) *pb.CaptureEvent {
+	return &pb.CaptureEvent{
+		Step: string(e.Step), Resources: each(e.Resources, encodeResource),
+		Session: e.Session, Clients: each(e.Clients, func(pid int) int64 { return int64(pid) }),
+	}
+}
+
+func decodeEvent(e *pb.CaptureEvent) sdk.CaptureEvent {
+	return sdk.CaptureEvent{
+		Step: sdk.CaptureStep(e.GetStep()), Resources: each(e.GetResources(), decodeResource),
+		Session: e.GetSession(), Clients: each(e.GetClients(), func(pid int64) int { return int(pid) }),
+	}
+}
+
 func encodeDescription(d sdk.Description) *pb.Description {
 	c := d.Capabilities
 	return &pb.Description{
@@ -79,6 +115,7 @@ func encodeDescription(d sdk.Description) *pb.Description {
 		Concurrency: int64(d.Concurrency),
 		SettleMs:    d.Settle.Milliseconds(),
 		Notes:       d.Notes,
+		ListLags:    d.ListLags,
 		Capabilities: &pb.Capabilities{
 			Labels:         c.Labels,
 			Create:         c.Create,
@@ -88,6 +125,10 @@ func encodeDescription(d sdk.Description) *pb.Description {
 			Exec:           c.Exec,
 			ExecOnHost:     c.ExecOnHost,
 			Capture:        c.Capture,
+			Stand:          c.Stand,
+			Examine:        c.Examine,
+			Remove:         c.Remove,
+			Resolve:        c.Resolve,
 		},
 	}
 }
@@ -103,6 +144,7 @@ func decodeDescription(d *pb.Description) sdk.Description {
 		Concurrency: int(d.GetConcurrency()),
 		Settle:      decodeDuration(d.GetSettleMs()),
 		Notes:       d.GetNotes(),
+		ListLags:    d.GetListLags(),
 		Capabilities: sdk.Capabilities{
 			Labels:       c.GetLabels(),
 			Create:       c.GetCreate(),
@@ -112,6 +154,10 @@ func decodeDescription(d *pb.Description) sdk.Description {
 			Exec:         c.GetExec(),
 			ExecOnHost:   c.GetExecOnHost(),
 			Capture:      c.GetCapture(),
+			Stand:        c.GetStand(),
+			Examine:      c.GetExamine(),
+			Remove:       c.GetRemove(),
+			Resolve:      c.GetResolve(),
 		},
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
 )

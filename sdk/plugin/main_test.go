@@ -14,7 +14,7 @@ import (
 
 	"github.com/shirou/gopsutil/v3/process"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
 )

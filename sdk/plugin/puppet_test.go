@@ -9,11 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -25,15 +26,19 @@ var (
 	errBusy     = errors.New("busy")
 	description = sdk.Description{
 		Endpoint: "resolved", Identity: "one", Program: "/bin/tool", Local: true,
-		Kinds: []sdk.Kind{sdk.Sandbox, sdk.Volume}, Concurrency: 7, Settle: 3 * time.Second, Notes: []string{"a note"},
+		Kinds: []sdk.Kind{sdk.Sandbox, sdk.Volume}, Concurrency: 7, Settle: 3 * time.Second, ListLags: true, Notes: []string{"a note"},
 		Capabilities: sdk.Capabilities{
 			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Paused}, SetDeadline: true,
-			DeadlineStep: time.Minute, Exec: true, ExecOnHost: true, Capture: true,
+			DeadlineStep: time.Minute, Exec: true, ExecOnHost: true, Capture: true, Examine: true, Remove: true, Resolve: true,
 		},
 	}
 	resource = sdk.Resource{
 		Ref: sdk.Ref{Kind: sdk.Volume, Name: "naïve $(x)", ID: "7"}, State: "odd", Labels: sdk.Labels{"a": "b", "empty": ""},
 		Created: moment, Deadline: moment.Add(time.Hour), UsedBy: []sdk.Ref{{Kind: sdk.Sandbox, Name: "user"}},
+	}
+	ties = sdk.Ties{
+		Ref: resource.Ref, Parts: []sdk.Ref{{Name: "part"}}, UsedBy: resource.UsedBy, WritesTo: []sdk.Ref{{Name: "data"}},
+		WritesOutside: true, StopTimeout: 1500 * time.Millisecond,
 	}
 )
 
@@ -109,6 +114,29 @@ func (puppet) Classify(err error) sdk.Verdict {
 	return sdk.Classify(err)
 }
 
+func (p puppet) Examine(ctx context.Context, refs []sdk.Ref) ([]sdk.Ties, error) {
+	note(p.dir, "Examine", asJSON(refs))
+	return []sdk.Ties{ties}, p.obey(ctx, refs[0].Name)
+}
+
+func (p puppet) Stop(ctx context.Context, req sdk.StopRequest) error {
+	note(p.dir, "Stop", asJSON(req))
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) < req.Timeout/2 {
+		return errors.New("the call would end before the timeout")
+	}
+	return p.obey(ctx, req.Ref.Name)
+}
+
+func (p puppet) Remove(ctx context.Context, req sdk.RemoveRequest) (sdk.Removal, error) {
+	note(p.dir, "Remove", asJSON(req))
+	return sdk.Removal{Spared: resource.UsedBy, Ended: []sdk.Ref{resource.Ref}}, p.obey(ctx, req.Ref.Name)
+}
+
+func (p puppet) Resolve(ctx context.Context, names []string) ([]sdk.Ref, error) {
+	note(p.dir, "Resolve", asJSON(names))
+	return []sdk.Ref{resource.Ref}, p.obey(ctx, names[0])
+}
+
 func (p puppet) Create(ctx context.Context, req sdk.CreateRequest) (sdk.Resource, error) {
 	note(p.dir, "Create", asJSON(req))
 	return resource, p.obey(ctx, req.Name)
@@ -129,9 +157,18 @@ func (p puppet) Exec(ctx context.Context, req sdk.ExecRequest) (int, error) {
 
 func (p puppet) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capture, error) {
 	note(p.dir, "Capture", asJSON(req))
+	for step := range strings.FieldsSeq(req.Labels["tell"]) {
+		go func() {
+			err := req.Host.Tell(context.WithoutCancel(ctx), sdk.CaptureEvent{Step: sdk.CaptureStep(step), Resources: []sdk.Resource{resource}})
+			note(p.dir, "told-"+step, fmt.Sprint(err))
+		}()
+	}
 	return sdk.Capture{Env: map[string]string{"SET": "x", "UNSET": ""}, Stop: func(ctx context.Context) error {
 		note(p.dir, "stopped", "")
 		return p.obey(ctx, req.Labels["stop"])
+	}, MoveDeadline: func(_ context.Context, deadline time.Time) error {
+		note(p.dir, "moved", asJSON(deadline))
+		return nil
 	}}, p.obey(ctx, req.Labels["start"])
 }
 

@@ -2,9 +2,6 @@ package plugin
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -26,11 +23,11 @@ type server struct {
 
 	mu       sync.Mutex
 	backend  sdk.Backend
-	captures map[string]sdk.Capture
+	captures map[string]openCapture
 }
 
 func newServer(open sdk.Opener) *server {
-	return &server{open: open, captures: map[string]sdk.Capture{}}
+	return &server{open: open, captures: map[string]openCapture{}}
 }
 
 // opened returns the backend as the interface that a call needs.
@@ -88,6 +85,45 @@ func (s *server) List(ctx context.Context, req *pb.ListRequest) (*pb.ListRespons
 		return &pb.ListResponse{Failure: s.failure(err)}, nil
 	}
 	return &pb.ListResponse{Resources: each(found, encodeResource)}, nil
+}
+
+func (s *server) Examine(ctx context.Context, req *pb.ExamineRequest) (*pb.ExamineResponse, error) {
+	examiner, err := opened[sdk.Examiner](s)
+	if err != nil {
+		return nil, err
+	}
+	ties, err := examiner.Examine(ctx, each(req.GetRefs(), decodeRef))
+	if err != nil {
+		return &pb.ExamineResponse{Failure: s.failure(err)}, nil
+	}
+	return &pb.ExamineResponse{Ties: each(ties, encodeTies)}, nil
+}
+
+func (s *server) Stop(ctx context.Context, req *pb.StopRequest) (*pb.StopResponse, error) {
+	examiner, err := opened[sdk.Examiner](s)
+	if err != nil {
+		return nil, err
+	}
+	err = examiner.Stop(ctx, sdk.StopRequest{Ref: decodeRef(req.GetRef()), Timeout: decodeDuration(req.GetTimeoutMs())})
+	return &pb.StopResponse{Failure: s.failure(err)}, nil
+}
+
+func (s *server) Remove(ctx context.Context, req *pb.RemoveRequest) (*pb.RemoveResponse, error) {
+	remover, err := opened[sdk.Remover](s)
+	if err != nil {
+		return nil, err
+	}
+	removal, err := remover.Remove(ctx, sdk.RemoveRequest{Ref: decodeRef(req.GetRef())})
+	return &pb.RemoveResponse{Failure: s.failure(err), Spared: each(removal.Spared, encodeRef), Ended: each(removal.Ended, encodeRef)}, nil
+}
+
+func (s *server) Resolve(ctx context.Context, req *pb.ResolveRequest) (*pb.ResolveResponse, error) {
+	resolver, err := opened[sdk.Resolver](s)
+	if err != nil {
+		return nil, err
+	}
+	refs, err := resolver.Resolve(ctx, req.GetNames())
+	return &pb.ResolveResponse{Failure: s.failure(err), Refs: each(refs, encodeRef)}, nil
 }
 
 func (s *server) Create(ctx context.Context, req *pb.CreateRequest) (*pb.CreateResponse, error) {
@@ -153,55 +189,6 @@ func (send chunkWriter) Write(p []byte) (written int, err error) {
 		written += len(chunk)
 	}
 	return written, nil
-}
-
-func (s *server) StartCapture(ctx context.Context, req *pb.StartCaptureRequest) (*pb.StartCaptureResponse, error) {
-	capturer, err := opened[sdk.Capturer](s)
-	if err != nil {
-		return nil, err
-	}
-	capture, err := capturer.Capture(ctx, sdk.CaptureRequest{
-		Labels:   req.GetLabels(),
-		Kinds:    retype[sdk.Kind](req.GetKinds()),
-		Deadline: decodeTime(req.GetDeadlineMs()),
-		Lease:    decodeDuration(req.GetLeaseMs()),
-		Joined:   req.GetJoined(),
-	})
-	if err != nil {
-		return &pb.StartCaptureResponse{Failure: s.failure(err)}, nil
-	}
-	id := rand.Text()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.captures[id] = capture
-	return &pb.StartCaptureResponse{Id: id, Env: capture.Env}, nil
-}
-
-func (s *server) StopCapture(ctx context.Context, req *pb.StopCaptureRequest) (*pb.StopCaptureResponse, error) {
-	s.mu.Lock()
-	capture, ok := s.captures[req.GetId()]
-	delete(s.captures, req.GetId())
-	s.mu.Unlock()
-	if !ok {
-		lost := errors.New("the capture endpoint was lost when its plugin restarted")
-		return &pb.StopCaptureResponse{Failure: encodeFailure(lost, sdk.Classify)}, nil
-	}
-	if err := capture.Stop(ctx); err != nil {
-		return &pb.StopCaptureResponse{Failure: s.failure(fmt.Errorf("stop capturing: %w", err))}, nil
-	}
-	return &pb.StopCaptureResponse{}, nil
-}
-
-// abandonCaptures removes every endpoint without waiting for creates: the settle time covers those.
-func (s *server) abandonCaptures() {
-	expired, cancel := context.WithCancel(context.Background())
-	cancel()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for id, capture := range s.captures {
-		_ = capture.Stop(expired)
-		delete(s.captures, id)
-	}
 }
 
 func (s *server) close() {

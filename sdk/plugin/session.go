@@ -36,7 +36,7 @@ type session struct {
 }
 
 func startSession(ctx context.Context, config Config) (*session, error) {
-	if err := trust.Path(config.Path); err != nil {
+	if err := trust.Program(config.Path); err != nil {
 		return nil, err
 	}
 	sockets, err := scratch.New()

@@ -300,8 +300,14 @@ type Capabilities struct {
 	DeadlineStepMs int64 `protobuf:"varint,5,opt,name=deadline_step_ms,json=deadlineStepMs,proto3" json:"deadline_step_ms,omitempty"`
 	Exec           bool  `protobuf:"varint,6,opt,name=exec,proto3" json:"exec,omitempty"`
 	// Exec runs on this machine, and needs no sandbox.
-	ExecOnHost    bool `protobuf:"varint,7,opt,name=exec_on_host,json=execOnHost,proto3" json:"exec_on_host,omitempty"`
-	Capture       bool `protobuf:"varint,8,opt,name=capture,proto3" json:"capture,omitempty"`
+	ExecOnHost bool `protobuf:"varint,7,opt,name=exec_on_host,json=execOnHost,proto3" json:"exec_on_host,omitempty"`
+	Capture    bool `protobuf:"varint,8,opt,name=capture,proto3" json:"capture,omitempty"`
+	// Examine and Stop. It needs remove too.
+	Examine bool `protobuf:"varint,9,opt,name=examine,proto3" json:"examine,omitempty"`
+	Remove  bool `protobuf:"varint,10,opt,name=remove,proto3" json:"remove,omitempty"`
+	// StartCapture takes socket_from.
+	Stand         bool `protobuf:"varint,11,opt,name=stand,proto3" json:"stand,omitempty"`
+	Resolve       bool `protobuf:"varint,12,opt,name=resolve,proto3" json:"resolve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +398,34 @@ func (x *Capabilities) GetCapture() bool {
 	return false
 }
 
+func (x *Capabilities) GetExamine() bool {
+	if x != nil {
+		return x.Examine
+	}
+	return false
+}
+
+func (x *Capabilities) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+func (x *Capabilities) GetStand() bool {
+	if x != nil {
+		return x.Stand
+	}
+	return false
+}
+
+func (x *Capabilities) GetResolve() bool {
+	if x != nil {
+		return x.Resolve
+	}
+	return false
+}
+
 type Description struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The resolved target. Opening it from any process must reach the same place. It holds no secret.
@@ -410,7 +444,9 @@ type Description struct {
 	SettleMs     int64         `protobuf:"varint,7,opt,name=settle_ms,json=settleMs,proto3" json:"settle_ms,omitempty"`
 	Capabilities *Capabilities `protobuf:"bytes,8,opt,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Lines for `reaper doctor`.
-	Notes         []string `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`
+	// A listing by label can lack what was created within the last settle_ms.
+	ListLags      bool `protobuf:"varint,10,opt,name=list_lags,json=listLags,proto3" json:"list_lags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +542,13 @@ func (x *Description) GetNotes() []string {
 		return x.Notes
 	}
 	return nil
+}
+
+func (x *Description) GetListLags() bool {
+	if x != nil {
+		return x.ListLags
+	}
+	return false
 }
 
 type OpenRequest struct {
@@ -975,9 +1018,11 @@ func (x *CreateResponse) GetResource() *Resource {
 }
 
 type SetDeadlineRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	DeadlineMs    int64                  `protobuf:"varint,2,opt,name=deadline_ms,json=deadlineMs,proto3" json:"deadline_ms,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Where the plugin has the kind "anchor", only anchors get a time. For any other kind it is 0, which
+	// takes the resource off its anchor.
+	DeadlineMs    int64 `protobuf:"varint,2,opt,name=deadline_ms,json=deadlineMs,proto3" json:"deadline_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1257,7 +1302,14 @@ type StartCaptureRequest struct {
 	DeadlineMs int64 `protobuf:"varint,3,opt,name=deadline_ms,json=deadlineMs,proto3" json:"deadline_ms,omitempty"`
 	LeaseMs    int64 `protobuf:"varint,4,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
 	// The run goes on after the capture stops, so nothing that is created may depend on the capture endpoint.
-	Joined        bool `protobuf:"varint,5,opt,name=joined,proto3" json:"joined,omitempty"`
+	Joined bool `protobuf:"varint,5,opt,name=joined,proto3" json:"joined,omitempty"`
+	// The host can answer events, through HostCapture.
+	Hosted bool `protobuf:"varint,6,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	// Label what a client library marks for reuse too. reaper.keep still exempts.
+	OwnReusable bool `protobuf:"varint,7,opt,name=own_reusable,json=ownReusable,proto3" json:"own_reusable,omitempty"`
+	// If set, the capture stands for no one run, and labels nothing. Connect to this Unix socket before
+	// answering: it sends one byte with, as SCM_RIGHTS, the listening socket to serve.
+	SocketFrom    string `protobuf:"bytes,8,opt,name=socket_from,json=socketFrom,proto3" json:"socket_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1327,13 +1379,38 @@ func (x *StartCaptureRequest) GetJoined() bool {
 	return false
 }
 
+func (x *StartCaptureRequest) GetHosted() bool {
+	if x != nil {
+		return x.Hosted
+	}
+	return false
+}
+
+func (x *StartCaptureRequest) GetOwnReusable() bool {
+	if x != nil {
+		return x.OwnReusable
+	}
+	return false
+}
+
+func (x *StartCaptureRequest) GetSocketFrom() string {
+	if x != nil {
+		return x.SocketFrom
+	}
+	return ""
+}
+
 type StartCaptureResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Failure *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
 	// For StopCapture.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	// Points a client at the endpoint. An empty value unsets its variable.
-	Env           map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The plugin serves HostCapture for this capture. Set it only if the request set hosted.
+	Tells bool `protobuf:"varint,4,opt,name=tells,proto3" json:"tells,omitempty"`
+	// The plugin serves MoveCaptureDeadline for this capture.
+	MovesDeadline bool `protobuf:"varint,5,opt,name=moves_deadline,json=movesDeadline,proto3" json:"moves_deadline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1389,6 +1466,117 @@ func (x *StartCaptureResponse) GetEnv() map[string]string {
 	return nil
 }
 
+func (x *StartCaptureResponse) GetTells() bool {
+	if x != nil {
+		return x.Tells
+	}
+	return false
+}
+
+func (x *StartCaptureResponse) GetMovesDeadline() bool {
+	if x != nil {
+		return x.MovesDeadline
+	}
+	return false
+}
+
+type MoveCaptureDeadlineRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// It replaces the request's, and the reaper.deadline label that later creates get.
+	DeadlineMs    int64 `protobuf:"varint,2,opt,name=deadline_ms,json=deadlineMs,proto3" json:"deadline_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MoveCaptureDeadlineRequest) Reset() {
+	*x = MoveCaptureDeadlineRequest{}
+	mi := &file_backend_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MoveCaptureDeadlineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MoveCaptureDeadlineRequest) ProtoMessage() {}
+
+func (x *MoveCaptureDeadlineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MoveCaptureDeadlineRequest.ProtoReflect.Descriptor instead.
+func (*MoveCaptureDeadlineRequest) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *MoveCaptureDeadlineRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *MoveCaptureDeadlineRequest) GetDeadlineMs() int64 {
+	if x != nil {
+		return x.DeadlineMs
+	}
+	return 0
+}
+
+type MoveCaptureDeadlineResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MoveCaptureDeadlineResponse) Reset() {
+	*x = MoveCaptureDeadlineResponse{}
+	mi := &file_backend_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MoveCaptureDeadlineResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MoveCaptureDeadlineResponse) ProtoMessage() {}
+
+func (x *MoveCaptureDeadlineResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MoveCaptureDeadlineResponse.ProtoReflect.Descriptor instead.
+func (*MoveCaptureDeadlineResponse) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *MoveCaptureDeadlineResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 type StopCaptureRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1398,7 +1586,7 @@ type StopCaptureRequest struct {
 
 func (x *StopCaptureRequest) Reset() {
 	*x = StopCaptureRequest{}
-	mi := &file_backend_proto_msgTypes[19]
+	mi := &file_backend_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1410,7 +1598,7 @@ func (x *StopCaptureRequest) String() string {
 func (*StopCaptureRequest) ProtoMessage() {}
 
 func (x *StopCaptureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_backend_proto_msgTypes[19]
+	mi := &file_backend_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1423,7 +1611,7 @@ func (x *StopCaptureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopCaptureRequest.ProtoReflect.Descriptor instead.
 func (*StopCaptureRequest) Descriptor() ([]byte, []int) {
-	return file_backend_proto_rawDescGZIP(), []int{19}
+	return file_backend_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StopCaptureRequest) GetId() string {
@@ -1443,7 +1631,7 @@ type StopCaptureResponse struct {
 
 func (x *StopCaptureResponse) Reset() {
 	*x = StopCaptureResponse{}
-	mi := &file_backend_proto_msgTypes[20]
+	mi := &file_backend_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1643,7 @@ func (x *StopCaptureResponse) String() string {
 func (*StopCaptureResponse) ProtoMessage() {}
 
 func (x *StopCaptureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_backend_proto_msgTypes[20]
+	mi := &file_backend_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,12 +1656,723 @@ func (x *StopCaptureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopCaptureResponse.ProtoReflect.Descriptor instead.
 func (*StopCaptureResponse) Descriptor() ([]byte, []int) {
-	return file_backend_proto_rawDescGZIP(), []int{20}
+	return file_backend_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StopCaptureResponse) GetFailure() *Failure {
 	if x != nil {
 		return x.Failure
+	}
+	return nil
+}
+
+type HostCaptureRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Message:
+	//
+	//	*HostCaptureRequest_CaptureId
+	//	*HostCaptureRequest_Answer
+	Message       isHostCaptureRequest_Message `protobuf_oneof:"message"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostCaptureRequest) Reset() {
+	*x = HostCaptureRequest{}
+	mi := &file_backend_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostCaptureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostCaptureRequest) ProtoMessage() {}
+
+func (x *HostCaptureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostCaptureRequest.ProtoReflect.Descriptor instead.
+func (*HostCaptureRequest) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *HostCaptureRequest) GetMessage() isHostCaptureRequest_Message {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *HostCaptureRequest) GetCaptureId() string {
+	if x != nil {
+		if x, ok := x.Message.(*HostCaptureRequest_CaptureId); ok {
+			return x.CaptureId
+		}
+	}
+	return ""
+}
+
+func (x *HostCaptureRequest) GetAnswer() *CaptureAnswer {
+	if x != nil {
+		if x, ok := x.Message.(*HostCaptureRequest_Answer); ok {
+			return x.Answer
+		}
+	}
+	return nil
+}
+
+type isHostCaptureRequest_Message interface {
+	isHostCaptureRequest_Message()
+}
+
+type HostCaptureRequest_CaptureId struct {
+	// The first message: the id from StartCaptureResponse.
+	CaptureId string `protobuf:"bytes,1,opt,name=capture_id,json=captureId,proto3,oneof"`
+}
+
+type HostCaptureRequest_Answer struct {
+	// Each later one. Answers come in any order.
+	Answer *CaptureAnswer `protobuf:"bytes,2,opt,name=answer,proto3,oneof"`
+}
+
+func (*HostCaptureRequest_CaptureId) isHostCaptureRequest_Message() {}
+
+func (*HostCaptureRequest_Answer) isHostCaptureRequest_Message() {}
+
+// What a captured client does. Its request waits for the answer.
+type CaptureEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the plugin, and not used twice in a capture.
+	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	// "will-create", "will-use", "will-replace", "will-own", "did-create" or "did-leave". A host passes over a step that it does not know.
+	Step      string      `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	Resources []*Resource `protobuf:"bytes,3,rep,name=resources,proto3" json:"resources,omitempty"`
+	// For "will-own": a name for the clients, and their process ids.
+	Session       string  `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
+	Clients       []int64 `protobuf:"varint,5,rep,packed,name=clients,proto3" json:"clients,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CaptureEvent) Reset() {
+	*x = CaptureEvent{}
+	mi := &file_backend_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CaptureEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CaptureEvent) ProtoMessage() {}
+
+func (x *CaptureEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CaptureEvent.ProtoReflect.Descriptor instead.
+func (*CaptureEvent) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CaptureEvent) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *CaptureEvent) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *CaptureEvent) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *CaptureEvent) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *CaptureEvent) GetClients() []int64 {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
+type CaptureAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The event's.
+	Serial uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	// If it is set, refuse the client's request.
+	Failure       *Failure `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CaptureAnswer) Reset() {
+	*x = CaptureAnswer{}
+	mi := &file_backend_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CaptureAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CaptureAnswer) ProtoMessage() {}
+
+func (x *CaptureAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CaptureAnswer.ProtoReflect.Descriptor instead.
+func (*CaptureAnswer) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CaptureAnswer) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *CaptureAnswer) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+type ExamineRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of one kind, as List gave them. One that has gone meanwhile is no failure.
+	Refs          []*Ref `protobuf:"bytes,1,rep,name=refs,proto3" json:"refs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExamineRequest) Reset() {
+	*x = ExamineRequest{}
+	mi := &file_backend_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExamineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExamineRequest) ProtoMessage() {}
+
+func (x *ExamineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExamineRequest.ProtoReflect.Descriptor instead.
+func (*ExamineRequest) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ExamineRequest) GetRefs() []*Ref {
+	if x != nil {
+		return x.Refs
+	}
+	return nil
+}
+
+// What hangs on one resource.
+type Ties struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the request.
+	Ref *Ref `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Made by its own create. RemoveByName would take them with it, and Remove does not.
+	Parts []*Ref `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	// Adds to Resource.used_by what is too costly to find in a listing.
+	UsedBy []*Ref `protobuf:"bytes,3,rep,name=used_by,json=usedBy,proto3" json:"used_by,omitempty"`
+	// The resources in which it can change data.
+	WritesTo []*Ref `protobuf:"bytes,4,rep,name=writes_to,json=writesTo,proto3" json:"writes_to,omitempty"`
+	// It can change data that is no resource, such as a host folder.
+	WritesOutside bool `protobuf:"varint,5,opt,name=writes_outside,json=writesOutside,proto3" json:"writes_outside,omitempty"`
+	// The time that it has asked for to stop in.
+	StopTimeoutMs int64 `protobuf:"varint,6,opt,name=stop_timeout_ms,json=stopTimeoutMs,proto3" json:"stop_timeout_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ties) Reset() {
+	*x = Ties{}
+	mi := &file_backend_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ties) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ties) ProtoMessage() {}
+
+func (x *Ties) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ties.ProtoReflect.Descriptor instead.
+func (*Ties) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Ties) GetRef() *Ref {
+	if x != nil {
+		return x.Ref
+	}
+	return nil
+}
+
+func (x *Ties) GetParts() []*Ref {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Ties) GetUsedBy() []*Ref {
+	if x != nil {
+		return x.UsedBy
+	}
+	return nil
+}
+
+func (x *Ties) GetWritesTo() []*Ref {
+	if x != nil {
+		return x.WritesTo
+	}
+	return nil
+}
+
+func (x *Ties) GetWritesOutside() bool {
+	if x != nil {
+		return x.WritesOutside
+	}
+	return false
+}
+
+func (x *Ties) GetStopTimeoutMs() int64 {
+	if x != nil {
+		return x.StopTimeoutMs
+	}
+	return 0
+}
+
+type ExamineResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Failure *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Only for the resources that have any.
+	Ties          []*Ties `protobuf:"bytes,2,rep,name=ties,proto3" json:"ties,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExamineResponse) Reset() {
+	*x = ExamineResponse{}
+	mi := &file_backend_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExamineResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExamineResponse) ProtoMessage() {}
+
+func (x *ExamineResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExamineResponse.ProtoReflect.Descriptor instead.
+func (*ExamineResponse) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ExamineResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *ExamineResponse) GetTies() []*Ties {
+	if x != nil {
+		return x.Ties
+	}
+	return nil
+}
+
+type StopRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// How long after its own stop signal it is ended by force.
+	TimeoutMs     int64 `protobuf:"varint,2,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopRequest) Reset() {
+	*x = StopRequest{}
+	mi := &file_backend_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopRequest) ProtoMessage() {}
+
+func (x *StopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
+func (*StopRequest) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *StopRequest) GetRef() *Ref {
+	if x != nil {
+		return x.Ref
+	}
+	return nil
+}
+
+func (x *StopRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+type StopResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Not set for a resource that was stopped already, or is absent.
+	Failure       *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopResponse) Reset() {
+	*x = StopResponse{}
+	mi := &file_backend_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopResponse) ProtoMessage() {}
+
+func (x *StopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
+func (*StopResponse) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *StopResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+type RemoveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           *Ref                   `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveRequest) Reset() {
+	*x = RemoveRequest{}
+	mi := &file_backend_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveRequest) ProtoMessage() {}
+
+func (x *RemoveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveRequest.ProtoReflect.Descriptor instead.
+func (*RemoveRequest) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *RemoveRequest) GetRef() *Ref {
+	if x != nil {
+		return x.Ref
+	}
+	return nil
+}
+
+type RemoveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// CLASS_GONE if the resource was absent.
+	Failure *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	// What was in the resource, and was left running because its user asked for that.
+	Spared []*Ref `protobuf:"bytes,2,rep,name=spared,proto3" json:"spared,omitempty"`
+	// The processes in it that had to be signalled: at most 100.
+	Ended         []*Ref `protobuf:"bytes,3,rep,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveResponse) Reset() {
+	*x = RemoveResponse{}
+	mi := &file_backend_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveResponse) ProtoMessage() {}
+
+func (x *RemoveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveResponse.ProtoReflect.Descriptor instead.
+func (*RemoveResponse) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *RemoveResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *RemoveResponse) GetSpared() []*Ref {
+	if x != nil {
+		return x.Spared
+	}
+	return nil
+}
+
+func (x *RemoveResponse) GetEnded() []*Ref {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+type ResolveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names or ids, in any spelling. The resources need not exist.
+	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveRequest) Reset() {
+	*x = ResolveRequest{}
+	mi := &file_backend_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveRequest) ProtoMessage() {}
+
+func (x *ResolveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveRequest.ProtoReflect.Descriptor instead.
+func (*ResolveRequest) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ResolveRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type ResolveResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if one of them could name no resource.
+	Failure *Failure `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	// One for each, in order, as List would give it. It has an id only if one was typed.
+	Refs          []*Ref `protobuf:"bytes,2,rep,name=refs,proto3" json:"refs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveResponse) Reset() {
+	*x = ResolveResponse{}
+	mi := &file_backend_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveResponse) ProtoMessage() {}
+
+func (x *ResolveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_backend_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveResponse.ProtoReflect.Descriptor instead.
+func (*ResolveResponse) Descriptor() ([]byte, []int) {
+	return file_backend_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ResolveResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *ResolveResponse) GetRefs() []*Ref {
+	if x != nil {
+		return x.Refs
 	}
 	return nil
 }
@@ -1502,7 +2401,7 @@ const file_backend_proto_rawDesc = "" +
 	"\aused_by\x18\x06 \x03(\v2\x16.reaper.backend.v1.RefR\x06usedBy\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe2\x02\n" +
 	"\fCapabilities\x12\x16\n" +
 	"\x06labels\x18\x01 \x01(\bR\x06labels\x12\x16\n" +
 	"\x06create\x18\x02 \x01(\bR\x06create\x12#\n" +
@@ -1512,7 +2411,12 @@ const file_backend_proto_rawDesc = "" +
 	"\x04exec\x18\x06 \x01(\bR\x04exec\x12 \n" +
 	"\fexec_on_host\x18\a \x01(\bR\n" +
 	"execOnHost\x12\x18\n" +
-	"\acapture\x18\b \x01(\bR\acapture\"\xa5\x02\n" +
+	"\acapture\x18\b \x01(\bR\acapture\x12\x18\n" +
+	"\aexamine\x18\t \x01(\bR\aexamine\x12\x16\n" +
+	"\x06remove\x18\n" +
+	" \x01(\bR\x06remove\x12\x14\n" +
+	"\x05stand\x18\v \x01(\bR\x05stand\x12\x18\n" +
+	"\aresolve\x18\f \x01(\bR\aresolve\"\xc2\x02\n" +
 	"\vDescription\x12\x1a\n" +
 	"\bendpoint\x18\x01 \x01(\tR\bendpoint\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x18\n" +
@@ -1522,7 +2426,9 @@ const file_backend_proto_rawDesc = "" +
 	"\vconcurrency\x18\x06 \x01(\x03R\vconcurrency\x12\x1b\n" +
 	"\tsettle_ms\x18\a \x01(\x03R\bsettleMs\x12C\n" +
 	"\fcapabilities\x18\b \x01(\v2\x1f.reaper.backend.v1.CapabilitiesR\fcapabilities\x12\x14\n" +
-	"\x05notes\x18\t \x03(\tR\x05notes\"\\\n" +
+	"\x05notes\x18\t \x03(\tR\x05notes\x12\x1b\n" +
+	"\tlist_lags\x18\n" +
+	" \x01(\bR\blistLags\"\\\n" +
 	"\vOpenRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x18\n" +
 	"\aprogram\x18\x02 \x01(\tR\aprogram\x12\x1b\n" +
@@ -1575,33 +2481,88 @@ const file_backend_proto_rawDesc = "" +
 	"\x06stdout\x18\x02 \x01(\fH\x00R\x06stdout\x12\x18\n" +
 	"\x06stderr\x18\x03 \x01(\fH\x00R\x06stderr\x12\x1d\n" +
 	"\texit_code\x18\x04 \x01(\x03H\x00R\bexitCodeB\a\n" +
-	"\x05event\"\x86\x02\n" +
+	"\x05event\"\xe2\x02\n" +
 	"\x13StartCaptureRequest\x12J\n" +
 	"\x06labels\x18\x01 \x03(\v22.reaper.backend.v1.StartCaptureRequest.LabelsEntryR\x06labels\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\x12\x1f\n" +
 	"\vdeadline_ms\x18\x03 \x01(\x03R\n" +
 	"deadlineMs\x12\x19\n" +
 	"\blease_ms\x18\x04 \x01(\x03R\aleaseMs\x12\x16\n" +
-	"\x06joined\x18\x05 \x01(\bR\x06joined\x1a9\n" +
+	"\x06joined\x18\x05 \x01(\bR\x06joined\x12\x16\n" +
+	"\x06hosted\x18\x06 \x01(\bR\x06hosted\x12!\n" +
+	"\fown_reusable\x18\a \x01(\bR\vownReusable\x12\x1f\n" +
+	"\vsocket_from\x18\b \x01(\tR\n" +
+	"socketFrom\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd8\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x02\n" +
 	"\x14StartCaptureResponse\x124\n" +
 	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12B\n" +
-	"\x03env\x18\x03 \x03(\v20.reaper.backend.v1.StartCaptureResponse.EnvEntryR\x03env\x1a6\n" +
+	"\x03env\x18\x03 \x03(\v20.reaper.backend.v1.StartCaptureResponse.EnvEntryR\x03env\x12\x14\n" +
+	"\x05tells\x18\x04 \x01(\bR\x05tells\x12%\n" +
+	"\x0emoves_deadline\x18\x05 \x01(\bR\rmovesDeadline\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"$\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"M\n" +
+	"\x1aMoveCaptureDeadlineRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
+	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +
+	"deadlineMs\"S\n" +
+	"\x1bMoveCaptureDeadlineResponse\x124\n" +
+	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\"$\n" +
 	"\x12StopCaptureRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"K\n" +
 	"\x13StopCaptureResponse\x124\n" +
-	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure*A\n" +
+	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\"|\n" +
+	"\x12HostCaptureRequest\x12\x1f\n" +
+	"\n" +
+	"capture_id\x18\x01 \x01(\tH\x00R\tcaptureId\x12:\n" +
+	"\x06answer\x18\x02 \x01(\v2 .reaper.backend.v1.CaptureAnswerH\x00R\x06answerB\t\n" +
+	"\amessage\"\xa9\x01\n" +
+	"\fCaptureEvent\x12\x16\n" +
+	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\tR\x04step\x129\n" +
+	"\tresources\x18\x03 \x03(\v2\x1b.reaper.backend.v1.ResourceR\tresources\x12\x18\n" +
+	"\asession\x18\x04 \x01(\tR\asession\x12\x18\n" +
+	"\aclients\x18\x05 \x03(\x03R\aclients\"]\n" +
+	"\rCaptureAnswer\x12\x16\n" +
+	"\x06serial\x18\x01 \x01(\x04R\x06serial\x124\n" +
+	"\afailure\x18\x02 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\"<\n" +
+	"\x0eExamineRequest\x12*\n" +
+	"\x04refs\x18\x01 \x03(\v2\x16.reaper.backend.v1.RefR\x04refs\"\x93\x02\n" +
+	"\x04Ties\x12(\n" +
+	"\x03ref\x18\x01 \x01(\v2\x16.reaper.backend.v1.RefR\x03ref\x12,\n" +
+	"\x05parts\x18\x02 \x03(\v2\x16.reaper.backend.v1.RefR\x05parts\x12/\n" +
+	"\aused_by\x18\x03 \x03(\v2\x16.reaper.backend.v1.RefR\x06usedBy\x123\n" +
+	"\twrites_to\x18\x04 \x03(\v2\x16.reaper.backend.v1.RefR\bwritesTo\x12%\n" +
+	"\x0ewrites_outside\x18\x05 \x01(\bR\rwritesOutside\x12&\n" +
+	"\x0fstop_timeout_ms\x18\x06 \x01(\x03R\rstopTimeoutMs\"t\n" +
+	"\x0fExamineResponse\x124\n" +
+	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\x12+\n" +
+	"\x04ties\x18\x02 \x03(\v2\x17.reaper.backend.v1.TiesR\x04ties\"V\n" +
+	"\vStopRequest\x12(\n" +
+	"\x03ref\x18\x01 \x01(\v2\x16.reaper.backend.v1.RefR\x03ref\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\"D\n" +
+	"\fStopResponse\x124\n" +
+	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\"9\n" +
+	"\rRemoveRequest\x12(\n" +
+	"\x03ref\x18\x01 \x01(\v2\x16.reaper.backend.v1.RefR\x03ref\"\xa4\x01\n" +
+	"\x0eRemoveResponse\x124\n" +
+	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\x12.\n" +
+	"\x06spared\x18\x02 \x03(\v2\x16.reaper.backend.v1.RefR\x06spared\x12,\n" +
+	"\x05ended\x18\x03 \x03(\v2\x16.reaper.backend.v1.RefR\x05ended\"&\n" +
+	"\x0eResolveRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"s\n" +
+	"\x0fResolveResponse\x124\n" +
+	"\afailure\x18\x01 \x01(\v2\x1a.reaper.backend.v1.FailureR\afailure\x12*\n" +
+	"\x04refs\x18\x02 \x03(\v2\x16.reaper.backend.v1.RefR\x04refs*A\n" +
 	"\x05Class\x12\x13\n" +
 	"\x0fCLASS_PERMANENT\x10\x00\x12\x13\n" +
 	"\x0fCLASS_TRANSIENT\x10\x01\x12\x0e\n" +
 	"\n" +
-	"CLASS_GONE\x10\x022\xb3\x05\n" +
+	"CLASS_GONE\x10\x022\xc0\t\n" +
 	"\aBackend\x12G\n" +
 	"\x04Open\x12\x1e.reaper.backend.v1.OpenRequest\x1a\x1f.reaper.backend.v1.OpenResponse\x12_\n" +
 	"\fRemoveByName\x12&.reaper.backend.v1.RemoveByNameRequest\x1a'.reaper.backend.v1.RemoveByNameResponse\x12G\n" +
@@ -1610,7 +2571,13 @@ const file_backend_proto_rawDesc = "" +
 	"\vSetDeadline\x12%.reaper.backend.v1.SetDeadlineRequest\x1a&.reaper.backend.v1.SetDeadlineResponse\x12I\n" +
 	"\x04Exec\x12\x1e.reaper.backend.v1.ExecRequest\x1a\x1f.reaper.backend.v1.ExecResponse0\x01\x12_\n" +
 	"\fStartCapture\x12&.reaper.backend.v1.StartCaptureRequest\x1a'.reaper.backend.v1.StartCaptureResponse\x12\\\n" +
-	"\vStopCapture\x12%.reaper.backend.v1.StopCaptureRequest\x1a&.reaper.backend.v1.StopCaptureResponseB8Z6github.com/reaper/reaper/sdk/plugin/internal/pbb\x06proto3"
+	"\vStopCapture\x12%.reaper.backend.v1.StopCaptureRequest\x1a&.reaper.backend.v1.StopCaptureResponse\x12t\n" +
+	"\x13MoveCaptureDeadline\x12-.reaper.backend.v1.MoveCaptureDeadlineRequest\x1a..reaper.backend.v1.MoveCaptureDeadlineResponse\x12Y\n" +
+	"\vHostCapture\x12%.reaper.backend.v1.HostCaptureRequest\x1a\x1f.reaper.backend.v1.CaptureEvent(\x010\x01\x12P\n" +
+	"\aExamine\x12!.reaper.backend.v1.ExamineRequest\x1a\".reaper.backend.v1.ExamineResponse\x12G\n" +
+	"\x04Stop\x12\x1e.reaper.backend.v1.StopRequest\x1a\x1f.reaper.backend.v1.StopResponse\x12M\n" +
+	"\x06Remove\x12 .reaper.backend.v1.RemoveRequest\x1a!.reaper.backend.v1.RemoveResponse\x12P\n" +
+	"\aResolve\x12!.reaper.backend.v1.ResolveRequest\x1a\".reaper.backend.v1.ResolveResponseB8Z6github.com/reaper/reaper/sdk/plugin/internal/pbb\x06proto3"
 
 var (
 	file_backend_proto_rawDescOnce sync.Once
@@ -1625,81 +2592,126 @@ func file_backend_proto_rawDescGZIP() []byte {
 }
 
 var file_backend_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_backend_proto_goTypes = []any{
-	(Class)(0),                   // 0: reaper.backend.v1.Class
-	(*Failure)(nil),              // 1: reaper.backend.v1.Failure
-	(*Ref)(nil),                  // 2: reaper.backend.v1.Ref
-	(*Resource)(nil),             // 3: reaper.backend.v1.Resource
-	(*Capabilities)(nil),         // 4: reaper.backend.v1.Capabilities
-	(*Description)(nil),          // 5: reaper.backend.v1.Description
-	(*OpenRequest)(nil),          // 6: reaper.backend.v1.OpenRequest
-	(*OpenResponse)(nil),         // 7: reaper.backend.v1.OpenResponse
-	(*RemoveByNameRequest)(nil),  // 8: reaper.backend.v1.RemoveByNameRequest
-	(*RemoveByNameResponse)(nil), // 9: reaper.backend.v1.RemoveByNameResponse
-	(*ListRequest)(nil),          // 10: reaper.backend.v1.ListRequest
-	(*ListResponse)(nil),         // 11: reaper.backend.v1.ListResponse
-	(*CreateRequest)(nil),        // 12: reaper.backend.v1.CreateRequest
-	(*CreateResponse)(nil),       // 13: reaper.backend.v1.CreateResponse
-	(*SetDeadlineRequest)(nil),   // 14: reaper.backend.v1.SetDeadlineRequest
-	(*SetDeadlineResponse)(nil),  // 15: reaper.backend.v1.SetDeadlineResponse
-	(*ExecRequest)(nil),          // 16: reaper.backend.v1.ExecRequest
-	(*ExecResponse)(nil),         // 17: reaper.backend.v1.ExecResponse
-	(*StartCaptureRequest)(nil),  // 18: reaper.backend.v1.StartCaptureRequest
-	(*StartCaptureResponse)(nil), // 19: reaper.backend.v1.StartCaptureResponse
-	(*StopCaptureRequest)(nil),   // 20: reaper.backend.v1.StopCaptureRequest
-	(*StopCaptureResponse)(nil),  // 21: reaper.backend.v1.StopCaptureResponse
-	nil,                          // 22: reaper.backend.v1.Resource.LabelsEntry
-	nil,                          // 23: reaper.backend.v1.ListRequest.LabelsEntry
-	nil,                          // 24: reaper.backend.v1.CreateRequest.LabelsEntry
-	nil,                          // 25: reaper.backend.v1.StartCaptureRequest.LabelsEntry
-	nil,                          // 26: reaper.backend.v1.StartCaptureResponse.EnvEntry
+	(Class)(0),                          // 0: reaper.backend.v1.Class
+	(*Failure)(nil),                     // 1: reaper.backend.v1.Failure
+	(*Ref)(nil),                         // 2: reaper.backend.v1.Ref
+	(*Resource)(nil),                    // 3: reaper.backend.v1.Resource
+	(*Capabilities)(nil),                // 4: reaper.backend.v1.Capabilities
+	(*Description)(nil),                 // 5: reaper.backend.v1.Description
+	(*OpenRequest)(nil),                 // 6: reaper.backend.v1.OpenRequest
+	(*OpenResponse)(nil),                // 7: reaper.backend.v1.OpenResponse
+	(*RemoveByNameRequest)(nil),         // 8: reaper.backend.v1.RemoveByNameRequest
+	(*RemoveByNameResponse)(nil),        // 9: reaper.backend.v1.RemoveByNameResponse
+	(*ListRequest)(nil),                 // 10: reaper.backend.v1.ListRequest
+	(*ListResponse)(nil),                // 11: reaper.backend.v1.ListResponse
+	(*CreateRequest)(nil),               // 12: reaper.backend.v1.CreateRequest
+	(*CreateResponse)(nil),              // 13: reaper.backend.v1.CreateResponse
+	(*SetDeadlineRequest)(nil),          // 14: reaper.backend.v1.SetDeadlineRequest
+	(*SetDeadlineResponse)(nil),         // 15: reaper.backend.v1.SetDeadlineResponse
+	(*ExecRequest)(nil),                 // 16: reaper.backend.v1.ExecRequest
+	(*ExecResponse)(nil),                // 17: reaper.backend.v1.ExecResponse
+	(*StartCaptureRequest)(nil),         // 18: reaper.backend.v1.StartCaptureRequest
+	(*StartCaptureResponse)(nil),        // 19: reaper.backend.v1.StartCaptureResponse
+	(*MoveCaptureDeadlineRequest)(nil),  // 20: reaper.backend.v1.MoveCaptureDeadlineRequest
+	(*MoveCaptureDeadlineResponse)(nil), // 21: reaper.backend.v1.MoveCaptureDeadlineResponse
+	(*StopCaptureRequest)(nil),          // 22: reaper.backend.v1.StopCaptureRequest
+	(*StopCaptureResponse)(nil),         // 23: reaper.backend.v1.StopCaptureResponse
+	(*HostCaptureRequest)(nil),          // 24: reaper.backend.v1.HostCaptureRequest
+	(*CaptureEvent)(nil),                // 25: reaper.backend.v1.CaptureEvent
+	(*CaptureAnswer)(nil),               // 26: reaper.backend.v1.CaptureAnswer
+	(*ExamineRequest)(nil),              // 27: reaper.backend.v1.ExamineRequest
+	(*Ties)(nil),                        // 28: reaper.backend.v1.Ties
+	(*ExamineResponse)(nil),             // 29: reaper.backend.v1.ExamineResponse
+	(*StopRequest)(nil),                 // 30: reaper.backend.v1.StopRequest
+	(*StopResponse)(nil),                // 31: reaper.backend.v1.StopResponse
+	(*RemoveRequest)(nil),               // 32: reaper.backend.v1.RemoveRequest
+	(*RemoveResponse)(nil),              // 33: reaper.backend.v1.RemoveResponse
+	(*ResolveRequest)(nil),              // 34: reaper.backend.v1.ResolveRequest
+	(*ResolveResponse)(nil),             // 35: reaper.backend.v1.ResolveResponse
+	nil,                                 // 36: reaper.backend.v1.Resource.LabelsEntry
+	nil,                                 // 37: reaper.backend.v1.ListRequest.LabelsEntry
+	nil,                                 // 38: reaper.backend.v1.CreateRequest.LabelsEntry
+	nil,                                 // 39: reaper.backend.v1.StartCaptureRequest.LabelsEntry
+	nil,                                 // 40: reaper.backend.v1.StartCaptureResponse.EnvEntry
 }
 var file_backend_proto_depIdxs = []int32{
 	0,  // 0: reaper.backend.v1.Failure.class:type_name -> reaper.backend.v1.Class
 	2,  // 1: reaper.backend.v1.Resource.ref:type_name -> reaper.backend.v1.Ref
-	22, // 2: reaper.backend.v1.Resource.labels:type_name -> reaper.backend.v1.Resource.LabelsEntry
+	36, // 2: reaper.backend.v1.Resource.labels:type_name -> reaper.backend.v1.Resource.LabelsEntry
 	2,  // 3: reaper.backend.v1.Resource.used_by:type_name -> reaper.backend.v1.Ref
 	4,  // 4: reaper.backend.v1.Description.capabilities:type_name -> reaper.backend.v1.Capabilities
 	1,  // 5: reaper.backend.v1.OpenResponse.failure:type_name -> reaper.backend.v1.Failure
 	5,  // 6: reaper.backend.v1.OpenResponse.description:type_name -> reaper.backend.v1.Description
 	2,  // 7: reaper.backend.v1.RemoveByNameRequest.ref:type_name -> reaper.backend.v1.Ref
 	1,  // 8: reaper.backend.v1.RemoveByNameResponse.failure:type_name -> reaper.backend.v1.Failure
-	23, // 9: reaper.backend.v1.ListRequest.labels:type_name -> reaper.backend.v1.ListRequest.LabelsEntry
+	37, // 9: reaper.backend.v1.ListRequest.labels:type_name -> reaper.backend.v1.ListRequest.LabelsEntry
 	1,  // 10: reaper.backend.v1.ListResponse.failure:type_name -> reaper.backend.v1.Failure
 	3,  // 11: reaper.backend.v1.ListResponse.resources:type_name -> reaper.backend.v1.Resource
-	24, // 12: reaper.backend.v1.CreateRequest.labels:type_name -> reaper.backend.v1.CreateRequest.LabelsEntry
+	38, // 12: reaper.backend.v1.CreateRequest.labels:type_name -> reaper.backend.v1.CreateRequest.LabelsEntry
 	1,  // 13: reaper.backend.v1.CreateResponse.failure:type_name -> reaper.backend.v1.Failure
 	3,  // 14: reaper.backend.v1.CreateResponse.resource:type_name -> reaper.backend.v1.Resource
 	2,  // 15: reaper.backend.v1.SetDeadlineRequest.ref:type_name -> reaper.backend.v1.Ref
 	1,  // 16: reaper.backend.v1.SetDeadlineResponse.failure:type_name -> reaper.backend.v1.Failure
 	2,  // 17: reaper.backend.v1.ExecRequest.sandbox:type_name -> reaper.backend.v1.Ref
 	1,  // 18: reaper.backend.v1.ExecResponse.failure:type_name -> reaper.backend.v1.Failure
-	25, // 19: reaper.backend.v1.StartCaptureRequest.labels:type_name -> reaper.backend.v1.StartCaptureRequest.LabelsEntry
+	39, // 19: reaper.backend.v1.StartCaptureRequest.labels:type_name -> reaper.backend.v1.StartCaptureRequest.LabelsEntry
 	1,  // 20: reaper.backend.v1.StartCaptureResponse.failure:type_name -> reaper.backend.v1.Failure
-	26, // 21: reaper.backend.v1.StartCaptureResponse.env:type_name -> reaper.backend.v1.StartCaptureResponse.EnvEntry
-	1,  // 22: reaper.backend.v1.StopCaptureResponse.failure:type_name -> reaper.backend.v1.Failure
-	6,  // 23: reaper.backend.v1.Backend.Open:input_type -> reaper.backend.v1.OpenRequest
-	8,  // 24: reaper.backend.v1.Backend.RemoveByName:input_type -> reaper.backend.v1.RemoveByNameRequest
-	10, // 25: reaper.backend.v1.Backend.List:input_type -> reaper.backend.v1.ListRequest
-	12, // 26: reaper.backend.v1.Backend.Create:input_type -> reaper.backend.v1.CreateRequest
-	14, // 27: reaper.backend.v1.Backend.SetDeadline:input_type -> reaper.backend.v1.SetDeadlineRequest
-	16, // 28: reaper.backend.v1.Backend.Exec:input_type -> reaper.backend.v1.ExecRequest
-	18, // 29: reaper.backend.v1.Backend.StartCapture:input_type -> reaper.backend.v1.StartCaptureRequest
-	20, // 30: reaper.backend.v1.Backend.StopCapture:input_type -> reaper.backend.v1.StopCaptureRequest
-	7,  // 31: reaper.backend.v1.Backend.Open:output_type -> reaper.backend.v1.OpenResponse
-	9,  // 32: reaper.backend.v1.Backend.RemoveByName:output_type -> reaper.backend.v1.RemoveByNameResponse
-	11, // 33: reaper.backend.v1.Backend.List:output_type -> reaper.backend.v1.ListResponse
-	13, // 34: reaper.backend.v1.Backend.Create:output_type -> reaper.backend.v1.CreateResponse
-	15, // 35: reaper.backend.v1.Backend.SetDeadline:output_type -> reaper.backend.v1.SetDeadlineResponse
-	17, // 36: reaper.backend.v1.Backend.Exec:output_type -> reaper.backend.v1.ExecResponse
-	19, // 37: reaper.backend.v1.Backend.StartCapture:output_type -> reaper.backend.v1.StartCaptureResponse
-	21, // 38: reaper.backend.v1.Backend.StopCapture:output_type -> reaper.backend.v1.StopCaptureResponse
-	31, // [31:39] is the sub-list for method output_type
-	23, // [23:31] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	40, // 21: reaper.backend.v1.StartCaptureResponse.env:type_name -> reaper.backend.v1.StartCaptureResponse.EnvEntry
+	1,  // 22: reaper.backend.v1.MoveCaptureDeadlineResponse.failure:type_name -> reaper.backend.v1.Failure
+	1,  // 23: reaper.backend.v1.StopCaptureResponse.failure:type_name -> reaper.backend.v1.Failure
+	26, // 24: reaper.backend.v1.HostCaptureRequest.answer:type_name -> reaper.backend.v1.CaptureAnswer
+	3,  // 25: reaper.backend.v1.CaptureEvent.resources:type_name -> reaper.backend.v1.Resource
+	1,  // 26: reaper.backend.v1.CaptureAnswer.failure:type_name -> reaper.backend.v1.Failure
+	2,  // 27: reaper.backend.v1.ExamineRequest.refs:type_name -> reaper.backend.v1.Ref
+	2,  // 28: reaper.backend.v1.Ties.ref:type_name -> reaper.backend.v1.Ref
+	2,  // 29: reaper.backend.v1.Ties.parts:type_name -> reaper.backend.v1.Ref
+	2,  // 30: reaper.backend.v1.Ties.used_by:type_name -> reaper.backend.v1.Ref
+	2,  // 31: reaper.backend.v1.Ties.writes_to:type_name -> reaper.backend.v1.Ref
+	1,  // 32: reaper.backend.v1.ExamineResponse.failure:type_name -> reaper.backend.v1.Failure
+	28, // 33: reaper.backend.v1.ExamineResponse.ties:type_name -> reaper.backend.v1.Ties
+	2,  // 34: reaper.backend.v1.StopRequest.ref:type_name -> reaper.backend.v1.Ref
+	1,  // 35: reaper.backend.v1.StopResponse.failure:type_name -> reaper.backend.v1.Failure
+	2,  // 36: reaper.backend.v1.RemoveRequest.ref:type_name -> reaper.backend.v1.Ref
+	1,  // 37: reaper.backend.v1.RemoveResponse.failure:type_name -> reaper.backend.v1.Failure
+	2,  // 38: reaper.backend.v1.RemoveResponse.spared:type_name -> reaper.backend.v1.Ref
+	2,  // 39: reaper.backend.v1.RemoveResponse.ended:type_name -> reaper.backend.v1.Ref
+	1,  // 40: reaper.backend.v1.ResolveResponse.failure:type_name -> reaper.backend.v1.Failure
+	2,  // 41: reaper.backend.v1.ResolveResponse.refs:type_name -> reaper.backend.v1.Ref
+	6,  // 42: reaper.backend.v1.Backend.Open:input_type -> reaper.backend.v1.OpenRequest
+	8,  // 43: reaper.backend.v1.Backend.RemoveByName:input_type -> reaper.backend.v1.RemoveByNameRequest
+	10, // 44: reaper.backend.v1.Backend.List:input_type -> reaper.backend.v1.ListRequest
+	12, // 45: reaper.backend.v1.Backend.Create:input_type -> reaper.backend.v1.CreateRequest
+	14, // 46: reaper.backend.v1.Backend.SetDeadline:input_type -> reaper.backend.v1.SetDeadlineRequest
+	16, // 47: reaper.backend.v1.Backend.Exec:input_type -> reaper.backend.v1.ExecRequest
+	18, // 48: reaper.backend.v1.Backend.StartCapture:input_type -> reaper.backend.v1.StartCaptureRequest
+	22, // 49: reaper.backend.v1.Backend.StopCapture:input_type -> reaper.backend.v1.StopCaptureRequest
+	20, // 50: reaper.backend.v1.Backend.MoveCaptureDeadline:input_type -> reaper.backend.v1.MoveCaptureDeadlineRequest
+	24, // 51: reaper.backend.v1.Backend.HostCapture:input_type -> reaper.backend.v1.HostCaptureRequest
+	27, // 52: reaper.backend.v1.Backend.Examine:input_type -> reaper.backend.v1.ExamineRequest
+	30, // 53: reaper.backend.v1.Backend.Stop:input_type -> reaper.backend.v1.StopRequest
+	32, // 54: reaper.backend.v1.Backend.Remove:input_type -> reaper.backend.v1.RemoveRequest
+	34, // 55: reaper.backend.v1.Backend.Resolve:input_type -> reaper.backend.v1.ResolveRequest
+	7,  // 56: reaper.backend.v1.Backend.Open:output_type -> reaper.backend.v1.OpenResponse
+	9,  // 57: reaper.backend.v1.Backend.RemoveByName:output_type -> reaper.backend.v1.RemoveByNameResponse
+	11, // 58: reaper.backend.v1.Backend.List:output_type -> reaper.backend.v1.ListResponse
+	13, // 59: reaper.backend.v1.Backend.Create:output_type -> reaper.backend.v1.CreateResponse
+	15, // 60: reaper.backend.v1.Backend.SetDeadline:output_type -> reaper.backend.v1.SetDeadlineResponse
+	17, // 61: reaper.backend.v1.Backend.Exec:output_type -> reaper.backend.v1.ExecResponse
+	19, // 62: reaper.backend.v1.Backend.StartCapture:output_type -> reaper.backend.v1.StartCaptureResponse
+	23, // 63: reaper.backend.v1.Backend.StopCapture:output_type -> reaper.backend.v1.StopCaptureResponse
+	21, // 64: reaper.backend.v1.Backend.MoveCaptureDeadline:output_type -> reaper.backend.v1.MoveCaptureDeadlineResponse
+	25, // 65: reaper.backend.v1.Backend.HostCapture:output_type -> reaper.backend.v1.CaptureEvent
+	29, // 66: reaper.backend.v1.Backend.Examine:output_type -> reaper.backend.v1.ExamineResponse
+	31, // 67: reaper.backend.v1.Backend.Stop:output_type -> reaper.backend.v1.StopResponse
+	33, // 68: reaper.backend.v1.Backend.Remove:output_type -> reaper.backend.v1.RemoveResponse
+	35, // 69: reaper.backend.v1.Backend.Resolve:output_type -> reaper.backend.v1.ResolveResponse
+	56, // [56:70] is the sub-list for method output_type
+	42, // [42:56] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_backend_proto_init() }
@@ -1713,13 +2725,17 @@ func file_backend_proto_init() {
 		(*ExecResponse_Stderr)(nil),
 		(*ExecResponse_ExitCode)(nil),
 	}
+	file_backend_proto_msgTypes[23].OneofWrappers = []any{
+		(*HostCaptureRequest_CaptureId)(nil),
+		(*HostCaptureRequest_Answer)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_backend_proto_rawDesc), len(file_backend_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,14 +22,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Backend_Open_FullMethodName         = "/reaper.backend.v1.Backend/Open"
-	Backend_RemoveByName_FullMethodName = "/reaper.backend.v1.Backend/RemoveByName"
-	Backend_List_FullMethodName         = "/reaper.backend.v1.Backend/List"
-	Backend_Create_FullMethodName       = "/reaper.backend.v1.Backend/Create"
-	Backend_SetDeadline_FullMethodName  = "/reaper.backend.v1.Backend/SetDeadline"
-	Backend_Exec_FullMethodName         = "/reaper.backend.v1.Backend/Exec"
-	Backend_StartCapture_FullMethodName = "/reaper.backend.v1.Backend/StartCapture"
-	Backend_StopCapture_FullMethodName  = "/reaper.backend.v1.Backend/StopCapture"
+	Backend_Open_FullMethodName                = "/reaper.backend.v1.Backend/Open"
+	Backend_RemoveByName_FullMethodName        = "/reaper.backend.v1.Backend/RemoveByName"
+	Backend_List_FullMethodName                = "/reaper.backend.v1.Backend/List"
+	Backend_Create_FullMethodName              = "/reaper.backend.v1.Backend/Create"
+	Backend_SetDeadline_FullMethodName         = "/reaper.backend.v1.Backend/SetDeadline"
+	Backend_Exec_FullMethodName                = "/reaper.backend.v1.Backend/Exec"
+	Backend_StartCapture_FullMethodName        = "/reaper.backend.v1.Backend/StartCapture"
+	Backend_StopCapture_FullMethodName         = "/reaper.backend.v1.Backend/StopCapture"
+	Backend_MoveCaptureDeadline_FullMethodName = "/reaper.backend.v1.Backend/MoveCaptureDeadline"
+	Backend_HostCapture_FullMethodName         = "/reaper.backend.v1.Backend/HostCapture"
+	Backend_Examine_FullMethodName             = "/reaper.backend.v1.Backend/Examine"
+	Backend_Stop_FullMethodName                = "/reaper.backend.v1.Backend/Stop"
+	Backend_Remove_FullMethodName              = "/reaper.backend.v1.Backend/Remove"
+	Backend_Resolve_FullMethodName             = "/reaper.backend.v1.Backend/Resolve"
 )
 
 // BackendClient is the client API for Backend service.
@@ -58,6 +64,19 @@ type BackendClient interface {
 	StartCapture(ctx context.Context, in *StartCaptureRequest, opts ...grpc.CallOption) (*StartCaptureResponse, error)
 	// Waits for creates in flight, and closes that endpoint.
 	StopCapture(ctx context.Context, in *StopCaptureRequest, opts ...grpc.CallOption) (*StopCaptureResponse, error)
+	// Gives a capture a new deadline. It is called only after a StartCaptureResponse that sets moves_deadline.
+	MoveCaptureDeadline(ctx context.Context, in *MoveCaptureDeadlineRequest, opts ...grpc.CallOption) (*MoveCaptureDeadlineResponse, error)
+	// Carries a capture's events to the host, and the host's answers back. The host calls it once
+	// after a StartCaptureResponse that sets tells, and cancels it after StopCapture.
+	HostCapture(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[HostCaptureRequest, CaptureEvent], error)
+	// Finds what the removal of some resources would take or harm.
+	Examine(ctx context.Context, in *ExamineRequest, opts ...grpc.CallOption) (*ExamineResponse, error)
+	// Stops a resource cleanly. Declared by examine. Stops do not count towards the concurrency.
+	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
+	// Is RemoveByName, but takes nothing else with the resource.
+	Remove(ctx context.Context, in *RemoveRequest, opts ...grpc.CallOption) (*RemoveResponse, error)
+	// Gives the kind and the exact name of each name that a user has typed.
+	Resolve(ctx context.Context, in *ResolveRequest, opts ...grpc.CallOption) (*ResolveResponse, error)
 }
 
 type backendClient struct {
@@ -157,6 +176,69 @@ func (c *backendClient) StopCapture(ctx context.Context, in *StopCaptureRequest,
 	return out, nil
 }
 
+func (c *backendClient) MoveCaptureDeadline(ctx context.Context, in *MoveCaptureDeadlineRequest, opts ...grpc.CallOption) (*MoveCaptureDeadlineResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MoveCaptureDeadlineResponse)
+	err := c.cc.Invoke(ctx, Backend_MoveCaptureDeadline_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) HostCapture(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[HostCaptureRequest, CaptureEvent], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Backend_ServiceDesc.Streams[1], Backend_HostCapture_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[HostCaptureRequest, CaptureEvent]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Backend_HostCaptureClient = grpc.BidiStreamingClient[HostCaptureRequest, CaptureEvent]
+
+func (c *backendClient) Examine(ctx context.Context, in *ExamineRequest, opts ...grpc.CallOption) (*ExamineResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExamineResponse)
+	err := c.cc.Invoke(ctx, Backend_Examine_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StopResponse)
+	err := c.cc.Invoke(ctx, Backend_Stop_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) Remove(ctx context.Context, in *RemoveRequest, opts ...grpc.CallOption) (*RemoveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveResponse)
+	err := c.cc.Invoke(ctx, Backend_Remove_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backendClient) Resolve(ctx context.Context, in *ResolveRequest, opts ...grpc.CallOption) (*ResolveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResolveResponse)
+	err := c.cc.Invoke(ctx, Backend_Resolve_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BackendServer is the server API for Backend service.
 // All implementations must embed UnimplementedBackendServer
 // for forward compatibility.
@@ -183,6 +265,19 @@ type BackendServer interface {
 	StartCapture(context.Context, *StartCaptureRequest) (*StartCaptureResponse, error)
 	// Waits for creates in flight, and closes that endpoint.
 	StopCapture(context.Context, *StopCaptureRequest) (*StopCaptureResponse, error)
+	// Gives a capture a new deadline. It is called only after a StartCaptureResponse that sets moves_deadline.
+	MoveCaptureDeadline(context.Context, *MoveCaptureDeadlineRequest) (*MoveCaptureDeadlineResponse, error)
+	// Carries a capture's events to the host, and the host's answers back. The host calls it once
+	// after a StartCaptureResponse that sets tells, and cancels it after StopCapture.
+	HostCapture(grpc.BidiStreamingServer[HostCaptureRequest, CaptureEvent]) error
+	// Finds what the removal of some resources would take or harm.
+	Examine(context.Context, *ExamineRequest) (*ExamineResponse, error)
+	// Stops a resource cleanly. Declared by examine. Stops do not count towards the concurrency.
+	Stop(context.Context, *StopRequest) (*StopResponse, error)
+	// Is RemoveByName, but takes nothing else with the resource.
+	Remove(context.Context, *RemoveRequest) (*RemoveResponse, error)
+	// Gives the kind and the exact name of each name that a user has typed.
+	Resolve(context.Context, *ResolveRequest) (*ResolveResponse, error)
 	mustEmbedUnimplementedBackendServer()
 }
 
@@ -216,6 +311,24 @@ func (UnimplementedBackendServer) StartCapture(context.Context, *StartCaptureReq
 }
 func (UnimplementedBackendServer) StopCapture(context.Context, *StopCaptureRequest) (*StopCaptureResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StopCapture not implemented")
+}
+func (UnimplementedBackendServer) MoveCaptureDeadline(context.Context, *MoveCaptureDeadlineRequest) (*MoveCaptureDeadlineResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method MoveCaptureDeadline not implemented")
+}
+func (UnimplementedBackendServer) HostCapture(grpc.BidiStreamingServer[HostCaptureRequest, CaptureEvent]) error {
+	return status.Error(codes.Unimplemented, "method HostCapture not implemented")
+}
+func (UnimplementedBackendServer) Examine(context.Context, *ExamineRequest) (*ExamineResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Examine not implemented")
+}
+func (UnimplementedBackendServer) Stop(context.Context, *StopRequest) (*StopResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Stop not implemented")
+}
+func (UnimplementedBackendServer) Remove(context.Context, *RemoveRequest) (*RemoveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Remove not implemented")
+}
+func (UnimplementedBackendServer) Resolve(context.Context, *ResolveRequest) (*ResolveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resolve not implemented")
 }
 func (UnimplementedBackendServer) mustEmbedUnimplementedBackendServer() {}
 func (UnimplementedBackendServer) testEmbeddedByValue()                 {}
@@ -375,6 +488,103 @@ func _Backend_StopCapture_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Backend_MoveCaptureDeadline_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(MoveCaptureDeadlineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).MoveCaptureDeadline(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_MoveCaptureDeadline_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).MoveCaptureDeadline(ctx, req.(*MoveCaptureDeadlineRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_HostCapture_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(BackendServer).HostCapture(&grpc.GenericServerStream[HostCaptureRequest, CaptureEvent]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Backend_HostCaptureServer = grpc.BidiStreamingServer[HostCaptureRequest, CaptureEvent]
+
+func _Backend_Examine_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExamineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).Examine(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_Examine_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).Examine(ctx, req.(*ExamineRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_Stop_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StopRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).Stop(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_Stop_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).Stop(ctx, req.(*StopRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_Remove_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).Remove(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_Remove_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).Remove(ctx, req.(*RemoveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Backend_Resolve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResolveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackendServer).Resolve(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Backend_Resolve_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackendServer).Resolve(ctx, req.(*ResolveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Backend_ServiceDesc is the grpc.ServiceDesc for Backend service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -410,12 +620,38 @@ var Backend_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "StopCapture",
 			Handler:    _Backend_StopCapture_Handler,
 		},
+		{
+			MethodName: "MoveCaptureDeadline",
+			Handler:    _Backend_MoveCaptureDeadline_Handler,
+		},
+		{
+			MethodName: "Examine",
+			Handler:    _Backend_Examine_Handler,
+		},
+		{
+			MethodName: "Stop",
+			Handler:    _Backend_Stop_Handler,
+		},
+		{
+			MethodName: "Remove",
+			Handler:    _Backend_Remove_Handler,
+		},
+		{
+			MethodName: "Resolve",
+			Handler:    _Backend_Resolve_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Exec",
 			Handler:       _Backend_Exec_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "HostCapture",
+			Handler:       _Backend_HostCapture_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "backend.proto",

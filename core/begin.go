@@ -3,8 +3,6 @@ package core
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -14,10 +12,7 @@ import (
 
 	"github.com/reaper/reaper/core/internal/lease"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/core/liveness"
-	"github.com/reaper/reaper/core/watchdog"
 	"github.com/reaper/reaper/internal/flock"
-	"github.com/reaper/reaper/internal/text"
 )
 
 // shortestLease leaves a heartbeat time to arrive.
@@ -25,6 +20,11 @@ const shortestLease = time.Second
 
 // BeginOptions describe a new run.
 type BeginOptions struct {
+	// Name stands for the run's id: see [Engine.Find].
+	Name string
+	// Command is what the run is for, and by default this program's own. Only its first words are
+	// stored, since the rest may be secret.
+	Command []string
 	// Backends are where the run's label is looked for. Track, Create and Capture add their own.
 	Backends []Target
 	// Deadline ends the run even if its owner lives.
@@ -32,13 +32,23 @@ type BeginOptions struct {
 	// Lease, or REAPER_LEASE, is how long the run outlasts its machine: in a shared ledger, and at
 	// providers that enforce lifetimes. A machine that sleeps for longer loses the run.
 	Lease time.Duration
+	// Grace is the time that a sandbox with lasting data gets to stop in, unless it has a stop timeout
+	// of its own. It is DefaultGrace, and NoGrace gives none.
+	Grace time.Duration
+	// KeepOnFailure, or REAPER_KEEP_ON_FAILURE, is how long the run's resources stay after a failure: see
+	// [Run.Fail] and [Cmd.Main]. A deadline and the owner's death are failures too. Processes never stay.
+	KeepOnFailure time.Duration
+	// Linger, or REAPER_LINGER, is how long they stay however the run ends, unless that is by End. The next
+	// run with the same Name on this host resumes them.
+	Linger time.Duration
 	// Parent, or REAPER_RUN, is a run whose end ends this one too.
 	Parent RunID
 	// NoParent ignores REAPER_RUN.
 	NoParent bool
 }
 
-// Begin begins a run that this process owns.
+// Begin begins a run that this process owns. An engine's first run waits until what dead runs have
+// left is out of its way.
 func (e *Engine) Begin(ctx context.Context, options BeginOptions) (*Run, error) {
 	stored, err := e.plan(ctx, options)
 	if err != nil {
@@ -48,23 +58,38 @@ func (e *Engine) Begin(ctx context.Context, options BeginOptions) (*Run, error) 
 	if e.isOff() {
 		return e.admit(r)
 	}
-	if stored.Owner, err = liveness.Identify(os.Getpid()); err != nil {
+	for _, backend := range options.Backends {
+		if conn, err := e.open(ctx, backend, ""); err == nil { // It is open already.
+			r.expectLabelled(conn)
+		}
+	}
+	if stored.Owner, err = e.sweeper.Probe.Identify(e.sweeper.Probe.PID()); err != nil {
 		return nil, err
 	}
+	awaitClear := e.startSweep(stored)
 	if stored.Watchdog, err = e.guard(ctx); err != nil {
 		return nil, err
 	}
 	if r.lock, stored.Owner.Lock, err = e.lock(ctx, stored.ID); err != nil {
 		return nil, fmt.Errorf("cannot begin a run in %s: %w; name a folder that you can write with --cache-dir or %s", e.options.CacheDir, err, cacheVariable)
 	}
-	if err := e.store(ctx, stored); err != nil {
+	if err := e.store(ctx, unresumed(stored)); err != nil {
 		r.lock.Remove()
 		return nil, err
 	}
+	r.owned, r.stopCopying = true, r.keepCopy()
 	r.stopLease = lease.Keep(e.sweeper, stored, r.end)
 	r.unpin = pin(r)
 	if !stored.Deadline.IsZero() {
 		e.wakeWatchdog()
+	}
+	awaitClear(ctx)
+	if err := e.resume(ctx, &r.stored, options.Linger); err != nil {
+		_, closeErr := r.Close(context.WithoutCancel(ctx))
+		return nil, errors.Join(err, closeErr)
+	}
+	if r.stored.Keep.Longest() > 0 {
+		go r.pulse()
 	}
 	return e.admit(r)
 }
@@ -79,62 +104,27 @@ func pin(r *Run) (unpin func()) {
 	return func() { close(unpinned) }
 }
 
-// BeginDetached begins a run that outlives this process, for Join and End. It lasts until its
-// deadline or, unless ownerPID is 0, until that process dies. It needs one of the two.
-func (e *Engine) BeginDetached(ctx context.Context, ownerPID int, options BeginOptions) (RunID, error) {
-	if ownerPID < 0 || ownerPID == 0 && options.Deadline.IsZero() {
-		return "", invalid("a run needs an owner's process id or a deadline, or it would never end")
-	}
-	stored, err := e.plan(ctx, options)
-	if err != nil || e.isOff() {
-		return stored.ID, err
-	}
-	if stored.Lease > 0 && e.options.Mode != ModeOn {
-		return "", invalid("only a watchdog can renew this run's lease, and mode %s has none", e.options.Mode)
-	}
-	if ownerPID > 0 {
-		if stored.Owner, err = liveness.Identify(ownerPID); err != nil {
-			return "", err
-		}
-	}
-	if err := e.store(ctx, stored); err != nil {
-		return "", err
-	}
-	if err := e.watchDetached(ctx, stored.ID); err != nil {
-		return "", errors.Join(err, e.sweeper.Store.Forget(context.WithoutCancel(ctx), stored))
-	}
-	return stored.ID, nil
-}
-
-// watchDetached sees to the start-up sweep, and gives a run a watchdog of its own.
-func (e *Engine) watchDetached(ctx context.Context, id RunID) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.options.Mode != ModeOn {
-		e.startSweep()
-		return nil
-	}
-	handle, err := e.startWatchdog(ctx, watchdog.Config{Run: id, Sweep: e.swept == nil})
-	if err == nil {
-		handle.Detach()
-	}
-	return err
-}
-
 // Join returns a run that was begun elsewhere: id, or else REAPER_RUN. Closing it ends only the
 // commands and captures that were started through it.
 func (e *Engine) Join(ctx context.Context, id RunID) (*Run, error) {
-	if id = cmp.Or(id, RunID(os.Getenv(runVariable))); id == "" {
+	id, err := e.resolveToJoin(ctx, cmp.Or(id, RunID(os.Getenv(runVariable))))
+	if err != nil {
+		return nil, err
+	}
+	if id == "" {
 		return nil, invalid("no run is named: give --run or %s, or work under `reaper run`", runVariable)
 	}
 	stored := ledger.Run{ID: id, Host: e.sweeper.Probe.Host}
 	if !e.isOff() {
-		var err error
-		if stored, err = e.sweeper.Store.Get(ctx, id); errors.Is(err, ErrNotFound) {
+		if err := e.checkCacheDir(); err != nil {
+			return nil, err
+		}
+		if stored, err = e.find(ctx, id); errors.Is(err, ErrNotFound) {
 			return nil, fmt.Errorf("%w: it has ended, or was begun with another cache folder or ledger", err)
 		} else if err != nil {
 			return nil, err
 		}
+		e.rewatch(ctx, stored)
 	}
 	r := e.newRun(stored)
 	r.joined = true
@@ -143,24 +133,34 @@ func (e *Engine) Join(ctx context.Context, id RunID) (*Run, error) {
 
 func (e *Engine) plan(ctx context.Context, options BeginOptions) (ledger.Run, error) {
 	run := ledger.Run{
-		Version: ledger.FormatVersion, ID: RunID(randomHex()), Began: time.Now().UTC(), Host: e.sweeper.Probe.Host,
-		Parent: options.Parent, Deadline: options.Deadline.UTC(), Lease: options.Lease,
+		Version: ledger.FormatVersion, ID: ledger.NewRunID(), Began: time.Now().UTC(), Host: e.sweeper.Probe.Host,
+		Parent: options.Parent, Deadline: options.Deadline.UTC(), Grace: options.Grace,
+	}
+	var err error
+	if run.About, err = about(options.Name, options.Command); err != nil {
+		return run, err
 	}
 	if run.Parent == "" && !options.NoParent {
 		run.Parent = RunID(os.Getenv(runVariable))
 	}
-	if ambient := os.Getenv(leaseVariable); run.Lease == 0 && ambient != "" {
-		var err error
-		if run.Lease, err = text.ParseDuration(ambient); err != nil {
-			return run, invalid("%s is %q: %s", leaseVariable, ambient, err)
-		}
+	if run.Parent, err = e.resolveToJoin(ctx, run.Parent); err != nil {
+		return run, err
+	}
+	if run.Lease, err = durationOr(options.Lease, leaseVariable); err == nil {
+		run.Keep, err = options.keep()
+	}
+	if err != nil {
+		return run, err
 	}
 	if run.Lease != 0 && run.Lease < shortestLease {
 		return run, invalid("a lease is at least %s", shortestLease)
 	}
 	if e.isOff() {
-		run.Lease = 0 // Nothing would renew it.
+		run.Lease, run.Keep = 0, ledger.Keep{} // Nothing would renew the one, or end the other.
 		return run, nil
+	}
+	if err := e.checkCacheDir(); err != nil {
+		return run, fmt.Errorf("cannot begin a run: %w", err)
 	}
 	for _, backend := range options.Backends {
 		conn, err := e.open(ctx, backend, "")
@@ -174,38 +174,8 @@ func (e *Engine) plan(ctx context.Context, options BeginOptions) (ledger.Run, er
 	return run, nil
 }
 
-// guard sees to the start-up sweep and the watchdog, and returns the watchdog's token.
-func (e *Engine) guard(ctx context.Context) (token string, err error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closed {
-		return "", errClosed
-	}
-	e.startSweep()
-	if e.options.Mode != ModeOn {
-		return "", nil
-	}
-	if e.watchdog == nil || !e.watchdog.Alive() {
-		handle, err := e.startWatchdog(ctx, watchdog.Config{Token: e.token})
-		if err != nil {
-			return "", err
-		}
-		if e.watchdog != nil {
-			e.watchdog.Detach()
-			handle.Wake() // For the deadlines that the old one was keeping.
-		}
-		e.watchdog = handle
-	}
-	return e.token, nil
-}
-
-func (e *Engine) wakeWatchdog() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.watchdog != nil {
-		e.watchdog.Wake()
-	}
-}
+// checkCacheDir comes before any write, whichever ledger is used.
+func (e *Engine) checkCacheDir() error { return ledger.NewFiles(e.options.CacheDir).Check() }
 
 func (e *Engine) lock(ctx context.Context, id RunID) (*flock.Lock, flock.FileID, error) {
 	path := e.sweeper.Store.LockPath(id)
@@ -230,14 +200,17 @@ func (e *Engine) store(ctx context.Context, run ledger.Run) error {
 	if err := store.Create(ctx, run); err != nil {
 		return fmt.Errorf("cannot begin a run: %w", err)
 	}
-	if run.Parent == "" {
+	if e.fillReserve(); run.Parent == "" {
 		return nil
 	}
-	if parent, err := store.Get(ctx, run.Parent); err == nil && parent.Flaw == nil && e.sweeper.Judge(parent).Over {
+	parent, err := e.find(ctx, run.Parent)
+	switch {
+	case errors.Is(err, ErrNotFound), err == nil && (parent.Flaw != nil || !e.sweeper.Judge(parent).Over):
+		return nil
+	case err == nil:
 		err = fmt.Errorf("the parent run %s %w; unset %s to begin a run of its own", run.Parent, ErrEnded, runVariable)
-		return errors.Join(err, store.Forget(context.WithoutCancel(ctx), run))
 	}
-	return nil
+	return errors.Join(err, store.Forget(context.WithoutCancel(ctx), run))
 }
 
 // admit makes a run one that Close will close.
@@ -256,8 +229,4 @@ func (e *Engine) admit(r *Run) (*Run, error) {
 	return r, nil
 }
 
-func randomHex() string {
-	var id [8]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	return hex.EncodeToString(id[:])
-}
+func randomHex() string { return string(ledger.NewRunID()) }

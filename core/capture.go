@@ -3,10 +3,8 @@ package core
 import (
 	"context"
 	"errors"
-	"maps"
-	"runtime"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
@@ -25,13 +23,23 @@ func (r *Run) Capture(ctx context.Context, backend Target, kinds ...sdk.Kind) er
 		return err
 	}
 	kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind sdk.Kind) bool { return !slices.Contains(conn.Kinds, kind) })
-	capture, err := conn.Capture(ctx, sdk.CaptureRequest{
-		Labels: r.Labels(), Kinds: kinds, Deadline: r.stored.Deadline, Lease: r.stored.Lease, Joined: r.joined,
-	})
+	host := captureHost{r, conn, r.expectLabelled(conn)}
+	run := r.limits()
+	request := sdk.CaptureRequest{
+		Labels: r.Labels(), Kinds: kinds, Deadline: lastMoment(run), Host: host, OwnReusable: run.Keep.Linger > 0,
+		Joined: r.joined && !r.standing || run.Keep.Longest() > 0,
+	}
+	if run.Lease > 0 {
+		request.Lease = run.Lease + run.Keep.Longest()
+	}
+	capture, err := conn.Capture(ctx, request)
 	if err != nil {
 		return err
 	}
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	go r.watchCapture(watching, conn.Name, capture, request.Deadline)
 	stop := func(ctx context.Context) error {
+		stopWatching()
 		ctx, cancel := context.WithTimeout(ctx, r.engine.options.CallTimeout)
 		defer cancel()
 		// A create that may still land is no failure: the run waits for the backend to settle.
@@ -50,13 +58,65 @@ func (r *Run) Capture(ctx context.Context, backend Target, kinds ...sdk.Kind) er
 	return nil
 }
 
+// watchCapture tells the user if a capture dies, and the capture if the run's deadline is moved.
+func (r *Run) watchCapture(ctx context.Context, backend string, capture sdk.Capture, deadline time.Time) {
+	var look <-chan time.Time
+	if capture.MoveDeadline != nil {
+		look = time.Tick(rereadEvery)
+	}
+	for logger := r.engine.options.Logger.With("backend", backend); ; {
+		select {
+		case <-capture.Lost:
+			r.unsettle()
+			logger.Warn("a capture has died with its plugin, so the command can no longer reach the backend; what it has made will still be removed")
+			return
+		case <-ctx.Done():
+			return
+		case <-look:
+		}
+		r.rereadDeadline()
+		if moved := lastMoment(r.limits()); !moved.Equal(deadline) {
+			if err := capture.MoveDeadline(ctx, moved); err != nil && ctx.Err() == nil {
+				logger.Warn("new sandboxes will still get the run's old deadline", "error", err)
+			}
+			// For what was made meanwhile.
+			if err := r.engine.sweeper.Retime(ctx, r.ID()); err != nil && ctx.Err() == nil {
+				logger.Warn("a sandbox may still have the run's old deadline", "error", err)
+			}
+			deadline = moved
+		}
+	}
+}
+
 // AddBackend is [BeginOptions.Backends] for a run that has begun.
 func (r *Run) AddBackend(ctx context.Context, backend Target) error {
 	if r.engine.isOff() {
 		return nil
 	}
-	_, err := r.enlist(ctx, backend)
+	conn, err := r.enlist(ctx, backend)
+	if err == nil {
+		r.expectLabelled(conn)
+	}
 	return err
+}
+
+// expectLabelled is for a backend at which the run may own things by their label alone. If its
+// listing lags, no end is clean: the run stays until a listing must show them, unless cancel is called.
+func (r *Run) expectLabelled(conn *dispatch.Conn) (cancel func()) {
+	if !conn.ListLags {
+		return func() {}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lagging == nil {
+		r.lagging = map[*dispatch.Conn]bool{}
+	}
+	r.lagging[conn] = true
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.lagging, conn)
+	}
 }
 
 func (r *Run) enlist(ctx context.Context, backend Target, entries ...ledger.Entry) (*dispatch.Conn, error) {
@@ -65,34 +125,4 @@ func (r *Run) enlist(ctx context.Context, backend Target, entries ...ledger.Entr
 		return nil, err
 	}
 	return conn, r.add(ctx, conn.Record(r.engine.sweeper.Probe.Host), entries)
-}
-
-func (r *Run) publish(backend Target, env map[string]string) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for name, value := range env {
-		if old, taken := r.env[name]; taken && old != value {
-			return invalid("cannot capture %s: another capture has set %s, and a client can follow only one; capture one target, and track what is made at the other", backend, name)
-		}
-	}
-	maps.Copy(r.env, env)
-	return nil
-}
-
-// overlay sets variables in a copy of env, and unsets those whose value is empty.
-func overlay(env []string, changes map[string]string) []string {
-	env = slices.DeleteFunc(slices.Clone(env), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		if runtime.GOOS == "windows" {
-			name = strings.ToUpper(name)
-		}
-		_, changed := changes[name]
-		return changed
-	})
-	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		if changes[name] != "" {
-			env = append(env, name+"="+changes[name])
-		}
-	}
-	return env
 }

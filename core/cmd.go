@@ -42,8 +42,13 @@ type Cmd struct {
 	ExtraFiles []*os.File
 	Err        error
 
-	// Grace is the time between TERM and KILL. Command sets it to DefaultGrace; 0 kills at once.
+	// Grace is the time that the tree has to end in: for filters to finish their input, and between
+	// TERM and KILL. Command sets it to DefaultGrace; 0 kills at once.
 	Grace time.Duration
+	// Spare holds globs, as in [path.Match], on the names of programs to leave running with their
+	// descendants. So is a process left that has REAPER_KEEP=1 in its environment. The first process
+	// never is. Windows can spare none, and Start fails there with [errors.ErrUnsupported].
+	Spare []string
 	// IdleTimeout, if set, ends a command that writes nothing for that long, with ErrIdle.
 	IdleTimeout time.Duration
 	// DonePattern, if set, says that the work is done once a line of output matches it. A command
@@ -54,6 +59,9 @@ type Cmd struct {
 	// Foreground keeps the command in this process's group, so that it can read the terminal and
 	// gets Ctrl-C. Otherwise it leads a group of its own.
 	Foreground bool
+	// Main makes the way that the command ends the way that its run did, for receipts and `reaper log`.
+	// To name your own reason for ending it, cancel its context with a [ledger.Cause].
+	Main bool
 
 	run     *Run
 	ctx     context.Context
@@ -97,10 +105,21 @@ func (c *Cmd) Start() error {
 		err = invalid("a command's grace period and timeouts cannot be negative")
 	}
 	if err == nil {
+		err = checkSpare(c.Spare)
+	}
+	if err == nil {
 		err = c.launch()
 	}
 	if err != nil {
 		_ = c.streams.finish() // Nothing was copied.
+	}
+	return err
+}
+
+func checkSpare(globs []string) error {
+	err := contain.CheckSpare(globs)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return invalid("%v", err)
 	}
 	return err
 }

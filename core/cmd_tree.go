@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/reaper/reaper/core/ledger"
@@ -14,6 +16,9 @@ import (
 	"github.com/reaper/reaper/internal/pump"
 	"github.com/reaper/reaper/sdk"
 )
+
+// treePatience is the most that a ledger in trouble delays the end of a tree.
+const treePatience = 2 * time.Second
 
 // errFinished ends a command that has done its work and hangs.
 var errFinished = errors.New("the command has finished")
@@ -54,8 +59,13 @@ func (c *Cmd) launch() error {
 	go func() {
 		defer close(c.done)
 		cause := c.awaitEnd(life)
-		endErr = c.endTree(name)
+		var stays bool
+		stays, endErr = c.endTree(name, cause)
 		finish()
+		if stays && cause != nil {
+			c.result = cause // The first process may run on, and has the streams.
+			return
+		}
 		c.result = c.outcome(cause, endErr, c.streams.finish())
 	}()
 	return nil
@@ -82,12 +92,12 @@ func (c *Cmd) startTree(ctx context.Context, name string, activity *pump.Activit
 	if err := c.connect(&command, activity); err != nil {
 		return err
 	}
-	spec := contain.Spec{Name: name, Labels: r.Labels(), Grace: c.Grace, Helper: e.options.Program}
+	spec := contain.Spec{Name: name, Labels: r.Labels(), Grace: c.Grace, Spare: c.Spare, Helper: e.options.Program}
 	if c.Foreground {
 		spec.Placement = contain.SharedGroup
 	}
 	if !e.isOff() {
-		spec.CacheDir = e.options.CacheDir
+		spec.CacheDir, spec.Recorded = e.options.CacheDir, r.copyNow
 		if _, err := r.enlist(ctx, contain.Backend, ledger.Entry{Kind: sdk.Sandbox, Name: name}); err != nil {
 			return cmp.Or(context.Cause(ctx), err)
 		}
@@ -112,6 +122,9 @@ func (c *Cmd) awaitEnd(life context.Context) error {
 	}
 	select {
 	case <-c.tree.Exited():
+		if status, _ := c.tree.Status(); contain.ExitCode(status) != 0 {
+			r.rereadDeadline()
+		}
 		return r.pastDue() // The watchdog keeps the deadline too, and may have been first.
 	case <-r.Done():
 		return r.Err()
@@ -120,24 +133,52 @@ func (c *Cmd) awaitEnd(life context.Context) error {
 	}
 }
 
-func (r *Run) pastDue() error {
-	if deadline := r.stored.Deadline; deadline.IsZero() || time.Now().Before(deadline) {
-		return nil
+func (c *Cmd) endTree(name string, cause error) (stays bool, err error) {
+	end := sync.OnceValue(func() error { return c.tree.End(context.Background()) })
+	if stays = !c.tree.IsEmpty() && c.run.judgeTree(name, func() { _ = end() }) != ""; !stays {
+		err = end()
 	}
-	return r.pastDueErr()
-}
-
-func (c *Cmd) endTree(name string) error {
-	if err := c.tree.End(context.Background()); err != nil {
+	if c.noteExit(cause); stays {
+		c.run.forgetTree(name)
+		return true, nil
+	}
+	if err != nil {
 		c.run.unsettle()
-		return fmt.Errorf("cannot end process tree %q: %w", name, err)
+		return false, fmt.Errorf("cannot end process tree %q: %w", name, err)
+	}
+	if programs := c.tree.Unfinished(); len(programs) > 0 {
+		c.run.engine.options.Logger.Warn("the grace period ended programs that were still at work, so output may be missing",
+			"programs", strings.Join(programs, ", "), "grace", c.Grace)
 	}
 	// Above 128, a shell tells of a child that was killed.
 	if status, err := c.tree.Status(); c.tree.WasCutShort() || err != nil || contain.ExitCode(status) > 128 {
 		c.run.unsettle()
 	}
+	if c.run.engine.isOff() { // There is no record to read them from.
+		ref := sdk.Ref{Kind: sdk.Sandbox, Name: name}
+		c.run.noteLeftovers(contain.Backend, []ResourceResult{{Ref: ref, Outcome: Removed, Tree: &ledger.Tree{Killed: c.tree.Killed()}}})
+	}
 	c.run.forgetTree(name)
-	return nil
+	return false, nil
+}
+
+// judgeTree calls end, unless the tree was disowned or another run has it too: then it returns why
+// it stays. With no answer from the ledger it does neither, and the tree is its starter's to end.
+func (r *Run) judgeTree(name string, end func()) (stays ledger.Reason) {
+	e := r.engine
+	if e.isOff() {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), treePatience)
+	defer cancel()
+	conn, err := e.open(ctx, contain.Backend, "")
+	if err == nil {
+		stays, err = e.sweeper.EndTree(ctx, r.ID(), conn, name, end)
+	}
+	if err != nil {
+		e.options.Logger.Debug("the ledger cannot say whether a process tree is to stay", "run", r.ID(), "name", name, "error", err)
+	}
+	return stays
 }
 
 // forgetTree takes an empty tree off the ledger. If that fails, the run's end does it.
@@ -150,7 +191,9 @@ func (r *Run) forgetTree(name string) {
 	defer cancel()
 	conn, err := e.open(ctx, contain.Backend, "")
 	if err == nil {
-		_, err = e.sweeper.Release(ctx, r.ID(), conn, sdk.Sandbox, []string{name})
+		var results []ResourceResult
+		results, err = e.sweeper.ForgetTree(ctx, r.ID(), conn, name, r.Brief().Exit)
+		r.noteLeftovers(contain.Backend, results)
 	}
 	if errors.Is(err, ErrNotFound) {
 		_, err = e.sweeper.RemoveUnrecorded(ctx, conn, sdk.Sandbox, []string{name})

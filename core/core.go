@@ -12,13 +12,14 @@
 // it; if that dies too, the next sweep does. The package installs no signal handler, and never ends
 // its host's process.
 //
-// The package and the types that it aliases are stable: later releases only add to them. Packages
-// journal, liveness, sweep and watchdog are its parts, and promise nothing more.
+// Later releases only add to this package, as to every importable one. Packages journal, liveness,
+// sweep and watchdog are its parts, which few programs need.
 package core
 
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/reaper/reaper/core/internal/deadline"
 	"github.com/reaper/reaper/core/internal/dispatch"
@@ -62,6 +63,7 @@ const (
 	AlreadyGone = ledger.AlreadyGone
 	Spared      = ledger.Spared
 	Failed      = ledger.Failed
+	Unmatched   = ledger.Unmatched
 )
 
 // The verdicts. Only a run that is over is reaped.
@@ -104,6 +106,12 @@ func invalid(format string, args ...any) error { return invalidCall{fmt.Errorf(f
 // Target is a backend and where to reach it, as NAME[:TARGET]: "docker", "docker:ssh://build" or
 // "remote-api:e2b". A bare name means the ambient endpoint, such as DOCKER_HOST.
 type Target string
+
+// BackendName leaves out the endpoint.
+func (t Target) BackendName() string {
+	name, _, _ := strings.Cut(string(t), ":")
+	return ledger.BackendName(name)
+}
 
 func (t Target) parse() (dispatch.Target, error) {
 	target, err := dispatch.ParseTarget(string(t))

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/reaper/reaper/core/internal/deadline"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/contain"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -26,11 +28,10 @@ type Created struct {
 // lifetimes, it is told to delete the resource at the request's deadline, the run's, or the end of
 // its lease, whichever is first. A keep-alive resource is made, and is not the run's.
 func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequest) (Created, error) {
-	request.Kind = cmp.Or(request.Kind, sdk.Sandbox)
 	if !request.Deadline.IsZero() && request.Deadline.Before(time.Now()) {
 		return Created{}, invalid("the deadline %s has passed", deadline.Spell(request.Deadline))
 	}
-	conn, err := r.engine.open(ctx, backend, request.Kind)
+	conn, err := r.engine.openKind(ctx, backend, &request.Kind)
 	if err != nil {
 		return Created{}, err
 	}
@@ -42,12 +43,19 @@ func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequ
 	}
 	request = r.stamp(conn, request)
 	if r.engine.isOff() {
-		return r.create(ctx, conn, request)
+		created, err := r.create(ctx, conn, request)
+		if err == nil && !conn.Capabilities.Labels {
+			r.unrecorded.add(Selection{Backend: backend, Kind: request.Kind, Names: []string{created.Name}}, ledger.Tracked)
+		}
+		return created, err
 	}
 	// Before the record, so that a Close which this create outruns is not taken for clean.
 	settle := r.unsettle()
 	record := conn.Record(r.engine.sweeper.Probe.Host)
-	if err := r.coverAhead(ctx, conn, record, request); err != nil {
+	if err = r.coverAhead(ctx, conn, record, request); err == nil {
+		err = r.engine.awaitName(ctx, conn, sdk.Ref{Kind: request.Kind, Name: request.Name})
+	}
+	if err != nil {
 		settle()
 		return Created{}, err
 	}
@@ -60,25 +68,52 @@ func (r *Run) Create(ctx context.Context, backend Target, request sdk.CreateRequ
 		// The run may have been reaped before the resource landed.
 		return Created{}, errors.Join(err, r.engine.sweeper.TakeBack(context.WithoutCancel(ctx), r.stored, conn, created.Resource))
 	}
+	// A remover that came meanwhile did not find its name, and with no id cannot tell it from an older one.
+	err = r.engine.sweeper.AwaitRemovals(ctx, conn, func(removed sdk.Resource) bool {
+		return removed.Kind == created.Kind && created.Is(cmp.Or(removed.ID, removed.Name))
+	})
+	if err != nil {
+		return Created{}, err
+	}
 	return created, nil
 }
 
+// awaitName waits for removals that could take the next resource of a name, or that are freeing it.
+func (e *Engine) awaitName(ctx context.Context, conn *dispatch.Conn, names ...sdk.Ref) error {
+	err := e.sweeper.AwaitRemovals(ctx, conn, func(removed sdk.Resource) bool {
+		return slices.ContainsFunc(names, func(ref sdk.Ref) bool { return removed.Kind == ref.Kind && removed.Is(ref.Name) })
+	})
+	if errors.Is(err, ErrGone) {
+		return nil
+	}
+	return err
+}
+
 func (r *Run) stamp(conn *dispatch.Conn, request sdk.CreateRequest) sdk.CreateRequest {
-	hard := deadline.Earliest(request.Deadline, r.stored.Deadline)
+	if conn.HasLifetimes(request.Kind) {
+		r.rereadDeadline()
+	}
+	hard := deadline.Earliest(request.Deadline, lastMoment(r.limits()))
 	if conn.Capabilities.Labels {
 		labels := sdk.Labels{}
 		maps.Copy(labels, request.Labels)
 		maps.Copy(labels, r.Labels())
 		if request.Labels = labels; !hard.IsZero() {
-			labels[sdk.LabelDeadline] = deadlineLabel(hard)
+			request.Labels = labels.WithDeadline(hard)
 		}
-	} else if request.Name == "" {
+	}
+	if request.Name == "" && !isCoveredByLabel(conn) {
 		request.Name = "reaper-" + randomHex()
 	}
 	if conn.HasLifetimes(request.Kind) {
-		request.Deadline = deadline.Earliest(hard, deadline.Wanted(conn, r.stored))
+		request.Deadline = deadline.Earliest(hard, deadline.Wanted(conn, r.limits()))
 	}
 	return request
+}
+
+// isCoveredByLabel is false of process trees too, which can be found by label only by reading them all.
+func isCoveredByLabel(conn *dispatch.Conn) bool {
+	return conn.Capabilities.Labels && conn.Name != contain.Backend
 }
 
 // coverAhead lists the name only where no label can cover the resource: if the create then fails
@@ -89,7 +124,7 @@ func (r *Run) coverAhead(ctx context.Context, conn *dispatch.Conn, record ledger
 			return invalidCall{err}
 		}
 	}
-	if conn.Capabilities.Labels {
+	if isCoveredByLabel(conn) {
 		return r.add(ctx, record, nil)
 	}
 	taken, err := conn.List(ctx, sdk.Filter{Kind: request.Kind, Names: []string{request.Name}})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,9 +14,9 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/hosted"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
 	remoteapi "github.com/reaper/reaper/plugins/remote-api"
 	"github.com/reaper/reaper/sdk"
 )
@@ -168,7 +169,8 @@ func TestCreateWhoseReplyIsLostIsFoundByItsLabel(t *testing.T) {
 	run := beginHosted(t, hosted.E2B(t), core.BeginOptions{})
 	run.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodPost {
-			w.WriteHeader(http.StatusBadGateway)
+			defer w.WriteHeader(http.StatusBadGateway)
+			w = httptest.NewRecorder()
 		}
 		next.ServeHTTP(w, r)
 	})

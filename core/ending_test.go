@@ -14,8 +14,8 @@ import (
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/internal/flock"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

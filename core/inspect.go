@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"time"
 
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/sdk"
@@ -12,6 +13,20 @@ func (e *Engine) Runs(ctx context.Context) ([]RunStatus, error) { return e.sweep
 
 // Verdicts is Runs without the records, in one read of the ledger however many runs it has.
 func (e *Engine) Verdicts(ctx context.Context) ([]RunStatus, error) { return e.sweeper.Verdicts(ctx) }
+
+// Survey is Inspect for every run. A backend that has not answered within patience gets an error in
+// its records, and holds up no other.
+func (e *Engine) Survey(ctx context.Context, patience time.Duration) ([]RunStatus, error) {
+	return e.sweeper.Survey(ctx, patience)
+}
+
+// Status describes one run, from the ledger alone.
+func (e *Engine) Status(ctx context.Context, id RunID) (RunStatus, error) {
+	if id == "" {
+		return RunStatus{}, invalid("name the run to describe")
+	}
+	return e.sweeper.StatusOf(ctx, id)
+}
 
 // Inspect describes one run, and asks its backends what it covers there.
 func (e *Engine) Inspect(ctx context.Context, id RunID) (RunStatus, error) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -38,23 +38,30 @@ func beforeTheFirstMark(happen func()) func(*core.Options) {
 	}
 }
 
-// listed is a backend at which something happens just after the first listing.
+// listed is a backend at which something happens just after each of the first listings.
 type listed struct {
 	sdk.Backend
-	once  sync.Once
-	after func()
+	after chan func()
 }
 
-func (l *listed) List(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
-	defer l.once.Do(l.after)
+func (l listed) List(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
+	select {
+	case happen := <-l.after:
+		defer happen()
+	default:
+	}
 	return l.Backend.List(ctx, filter)
 }
 
-func afterTheFirstListing(happen func()) func(*core.Options) {
+func afterListings(happenings ...func()) func(*core.Options) {
+	after := make(chan func(), len(happenings))
+	for _, happen := range happenings {
+		after <- happen
+	}
 	return func(options *core.Options) {
 		options.Backends = map[string]sdk.Opener{"files": func(ctx context.Context, request sdk.OpenRequest) (sdk.Backend, sdk.Description, error) {
 			backend, description, err := filebackend.Open(ctx, request)
-			return &listed{Backend: backend, after: happen}, description, err
+			return listed{backend, after}, description, err
 		}}
 	}
 }
@@ -67,8 +74,8 @@ func (p place) land(name string) {
 	rig.Check(p, backend.RemoveByName(p.Context(), sdk.Ref{Kind: sdk.Sandbox, Name: name}))
 }
 
-func (p place) awaitRemovalOf(name string) {
-	rig.Eventually(p, "the removal is under way", func() bool { return p.folder().Calls("remove", name) > 0 })
+func (p place) awaitRemovalOfDB() {
+	rig.Eventually(p, "the removal is under way", func() bool { return p.folder().Calls("remove", "db") > 0 })
 }
 
 // Each of these sends a removal of db, and does not stay for the answer.
@@ -86,7 +93,7 @@ var waysToLeaveARemoval = map[string]func(place){
 		ctx, cancel := context.WithCancel(p.Context())
 		var releasing sync.WaitGroup
 		releasing.Go(func() { _, _ = run.Release(ctx, p.names("db")) })
-		p.awaitRemovalOf("db")
+		p.awaitRemovalOfDB()
 		cancel()
 		releasing.Wait()
 	},
@@ -94,7 +101,7 @@ var waysToLeaveARemoval = map[string]func(place){
 		o := p.startOwner(core.ModeSweep)
 		o.do("begin", "track db")
 		fmt.Fprintln(o.orders, "release db")
-		p.awaitRemovalOf("db")
+		p.awaitRemovalOfDB()
 		o.kill()
 	},
 }
@@ -113,7 +120,7 @@ func TestATrackIsToldOfARemovalThatLandsAfterItsSenderHasLeft(t *testing.T) {
 				id, err := beginner.BeginDetached(t.Context(), 0, core.BeginOptions{Deadline: time.Now().Add(time.Hour)})
 				rig.Check(t, errors.Join(err, beginner.Close(t.Context())))
 				land := sync.OnceFunc(func() { p.land("db") })
-				arriving, err := p.openWith(afterTheFirstListing(land)).Join(t.Context(), id)
+				arriving, err := p.openWith(afterListings(land)).Join(t.Context(), id)
 				rig.Check(t, err)
 
 				if leave(p); want == nil {
@@ -125,6 +132,25 @@ func TestATrackIsToldOfARemovalThatLandsAfterItsSenderHasLeft(t *testing.T) {
 				p.expect()
 			})
 		}
+	}
+}
+
+func TestATrackWaitsAnewForASecondRemovalThatGotNoAnswer(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	p.put("db", nil)
+	store, id := ledger.NewFiles(p.cache()), p.begin(core.BeginOptions{}).ID()
+	abandon := func(remover string) {
+		run, err := store.Get(t.Context(), id)
+		rig.Check(t, err)
+		removal := ledger.Removal{Remover: remover, Place: run.Records[0], Resources: []sdk.Resource{{Ref: sdk.Ref{Kind: sdk.Sandbox, Name: "db"}}}}
+		rig.Check(t, store.Abandon(t.Context(), removal, time.Minute))
+	}
+	abandon("first")
+	arriving, err := p.openWith(afterListings(func() { abandon("second") }, func() { p.land("db") })).Join(t.Context(), id)
+	rig.Check(t, err)
+	if err := arriving.Track(t.Context(), p.names("db")); !errors.Is(err, core.ErrGone) {
+		t.Errorf("Track gave %v", err)
 	}
 }
 

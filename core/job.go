@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/reaper/reaper/core/internal/dispatch"
+	"github.com/reaper/reaper/core/internal/jobs"
 	"github.com/reaper/reaper/core/journal"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/sweep"
@@ -28,6 +30,8 @@ const (
 
 // journalsFolder is reaper's own, so that a prune never meets a user's files.
 const journalsFolder = "reaper-jobs"
+
+var errJobsOff = invalid("a job needs the ledger, and mode off writes none")
 
 // JobStatus describes a detached job.
 type JobStatus = journal.Status
@@ -97,7 +101,10 @@ func (e *Engine) StartJob(ctx context.Context, options JobOptions) (JobStatus, e
 		return JobStatus{}, err
 	}
 	if e.isOff() {
-		return JobStatus{}, invalid("a job needs the ledger, and mode off writes none")
+		return JobStatus{}, errJobsOff
+	}
+	if err := e.checkCacheDir(); err != nil {
+		return JobStatus{}, err
 	}
 	conn, job, err := e.openPlace(ctx, options.JobPlace)
 	if err != nil {
@@ -105,33 +112,80 @@ func (e *Engine) StartJob(ctx context.Context, options JobOptions) (JobStatus, e
 	}
 	host, now := e.sweeper.Probe.Host, time.Now().UTC()
 	run := ledger.Run{
-		Version: ledger.FormatVersion, ID: RunID(randomHex()), Began: now, Host: host, Deadline: now.Add(options.TTL),
+		Version: ledger.FormatVersion, ID: ledger.NewRunID(), Began: now, Host: host, Deadline: now.Add(options.TTL),
 		Records: []ledger.Record{conn.Record(host)}, Job: &job,
+	}
+	if run.About, err = about("", options.Command); err != nil {
+		return JobStatus{}, err
 	}
 	job.ID, job.Nonce, job.Adopt = cmp.Or(options.ID, string(run.ID)), randomHex()+randomHex(), options.Adopt
 	job.LostAfter, job.Retain = cmp.Or(options.LostAfter, DefaultLostAfter), cmp.Or(options.Retain, DefaultRetention)
-	j := sweep.JournalOf(conn, job)
-	if err := e.checkUnused(ctx, j); err != nil {
-		return JobStatus{}, err
+	engine := jobs.Engine{AwaitRemovals: e.sweeper.AwaitRemovals, Watch: e.watchDetached, Reap: func(ctx context.Context, run ledger.Run) error {
+		report, err := e.sweeper.Reap(ctx, []ledger.Run{run}, sweep.Options{})
+		return errors.Join(err, report.Err())
+	}}
+	return e.jobs().Start(ctx, engine, conn, run, e.jobCommand(conn, run, options.Command))
+}
+
+func (e *Engine) jobs() jobs.Jobs {
+	return jobs.New(e.sweeper.Store, e.sweeper.Catalog, e.sweeper.Probe.Host, e.sweeper.OpenJournal)
+}
+
+// Jobs describes every job, oldest first. It probes those that are not saved, and changes nothing.
+// If a transcript cannot be read, the error says so and the list holds the rest.
+func (e *Engine) Jobs(ctx context.Context) ([]JobStatus, error) { return e.jobs().List(ctx) }
+
+// JobLogOptions say which of a job's output to write.
+type JobLogOptions struct {
+	// Stderr selects standard error in place of standard output.
+	Stderr bool
+	// From is the first byte. Offsets are the same in the sandbox and in the saved transcript.
+	From int64
+	// Follow goes on until the job ends.
+	Follow bool
+}
+
+// JobLogs writes a job's output byte for byte, from its sandbox or its saved transcript. id is that
+// of the job or of its run. Of several jobs with one id, the latest is meant.
+func (e *Engine) JobLogs(ctx context.Context, id string, w io.Writer, options JobLogOptions) error {
+	if options.From < 0 {
+		return invalid("the first byte cannot be negative")
 	}
-	if err := e.store(ctx, run); err != nil {
-		return JobStatus{}, err
+	request := jobs.LogRequest{ID: id, Stream: shell.Stdout, From: options.From, Follow: options.Follow}
+	if options.Stderr {
+		request.Stream = shell.Stderr
 	}
-	if err := e.guardJob(ctx, conn, run); err != nil {
-		return JobStatus{}, errors.Join(err, e.withdrawJob(ctx, run))
+	return e.jobs().Logs(ctx, e.pool, w, request)
+}
+
+// Pruning says which journals were Deleted and which Kept, each with its ID, Files, Reason and
+// Detail. Its AgeGate is "unavailable" if the ages of files could not be read.
+type Pruning = shell.Pruning
+
+// PruneOptions say where to prune.
+type PruneOptions struct {
+	JobPlace
+	// OrphanTTL, or DefaultOrphanTTL, is how long a journal of no known job must lie unchanged.
+	OrphanTTL *time.Duration
+}
+
+// PruneJobs deletes the journals of jobs that are over, and saves any that is not saved yet first.
+func (e *Engine) PruneJobs(ctx context.Context, options PruneOptions) (Pruning, error) {
+	orphanTTL := DefaultOrphanTTL
+	if options.OrphanTTL != nil {
+		orphanTTL = *options.OrphanTTL
 	}
-	if err := j.Start(ctx, e.jobCommand(conn, run, options.Command)); errors.Is(err, shell.ErrRefused) {
-		return JobStatus{}, errors.Join(fmt.Errorf("cannot start the job with its journal in %s: %w", job.Dir, err), e.withdrawJob(ctx, run))
-	} else if err != nil {
-		return JobStatus{}, fmt.Errorf("job %q may have started, so run %s stays in the ledger: %w", job.ID, run.ID, err)
+	if orphanTTL < 0 {
+		return Pruning{}, invalid("the TTL of orphans cannot be negative")
 	}
-	// Whoever ended the run meanwhile may have found no process to stop.
-	if now, getErr := e.sweeper.Store.Get(ctx, run.ID); errors.Is(getErr, ErrNotFound) || now.Job != nil && (now.Ended != nil || now.Job.Stopping != "") {
-		_ = j.Stop(ctx) // An adopted sandbox is gone by now.
+	if e.isOff() {
+		return Pruning{}, ErrOff
 	}
-	status := journal.Describe(run)
-	status.State = JobProducing
-	return status, nil
+	conn, place, err := e.openPlace(ctx, options.JobPlace)
+	if err != nil {
+		return Pruning{}, err
+	}
+	return e.jobs().Prune(ctx, conn, place, orphanTTL)
 }
 
 // openPlace returns the part of a job that says where it is.
@@ -165,53 +219,6 @@ func (e *Engine) openPlace(ctx context.Context, place JobPlace) (conn *dispatch.
 	}
 	job.Sandbox = found[0].Ref
 	return conn, job, nil
-}
-
-func (e *Engine) checkUnused(ctx context.Context, j shell.Journal) error {
-	runs, err := e.sweeper.Store.Runs(ctx, ledger.Query{})
-	if err != nil {
-		return err
-	}
-	for _, run := range runs {
-		if run.HasOpenJob() && run.Job.ID == j.ID {
-			return fmt.Errorf("the id %q is taken by a job that is not saved yet, in run %s", j.ID, run.ID)
-		}
-	}
-	switch _, err := j.Probe(ctx); {
-	case err == nil:
-		return fmt.Errorf("job %q has a journal in %s already; choose another id, or run `reaper job prune`", j.ID, j.Dir)
-	case !errors.Is(err, shell.ErrMissing):
-		return fmt.Errorf("a job needs a running sandbox with a POSIX sh: %w", err)
-	}
-	return nil
-}
-
-// guardJob lists the sandbox, adopted or not, so that any other run which covers it hands it over.
-func (e *Engine) guardJob(ctx context.Context, conn *dispatch.Conn, run ledger.Run) error {
-	if name := cmp.Or(run.Job.Sandbox.ID, run.Job.Sandbox.Name); name != "" {
-		if err := e.sweeper.Store.Add(ctx, run.ID, run.Records[0], []ledger.Entry{{Kind: sdk.Sandbox, Name: name, Mark: ledger.Adopted}}); err != nil {
-			return err
-		}
-		if err := e.sweeper.AwaitRemovals(ctx, conn, func(r sdk.Resource) bool { return r.Kind == sdk.Sandbox && r.Is(name) }); err != nil {
-			return fmt.Errorf("no job was started: %w", err)
-		}
-	}
-	return e.watchDetached(ctx, run.ID)
-}
-
-// withdrawJob leaves the sandbox as it was, unless another run has handed it over meanwhile.
-func (e *Engine) withdrawJob(ctx context.Context, run ledger.Run) error {
-	ctx = context.WithoutCancel(ctx)
-	run, err := e.sweeper.Store.Update(ctx, run.ID, func(run *ledger.Run) error {
-		now := time.Now().UTC()
-		run.Job.Adopt, run.Ended = false, &ledger.Ending{At: now, Quiet: now, Clean: true, Reason: ledger.JobNotStarted}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	report, err := e.sweeper.Reap(ctx, []ledger.Run{run}, sweep.Options{})
-	return errors.Join(err, report.Err())
 }
 
 // jobCommand takes a job on the host out of its caller's run and CI job, and into its own run.

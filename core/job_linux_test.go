@@ -10,8 +10,8 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger/postgres"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/pgrig"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/process"
 	"github.com/reaper/reaper/sdk"
 )

@@ -7,14 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -95,15 +94,7 @@ func (p place) close(run *core.Run) core.Report {
 // expect checks that exactly these sandboxes exist.
 func (p place) expect(want ...string) {
 	p.Helper()
-	resources, err := p.folder().Resources(sdk.Sandbox)
-	rig.Check(p, err)
-	var got []string
-	for _, resource := range resources {
-		got = append(got, resource.Name)
-	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		p.Fatalf("the backend has %q, want %q", got, want)
-	}
+	p.folder().Expect(p, want...)
 }
 
 func (p place) ledgerFiles() []string {
@@ -169,6 +160,10 @@ func obey(p place, mode core.Mode) {
 			err = run.Track(ctx, p.names(name))
 		case "release":
 			_, err = run.Release(ctx, p.names(name))
+		case "keep":
+			if err = run.Track(ctx, p.names(name)); err == nil {
+				_, err = run.Disown(ctx, p.names(name))
+			}
 		case "drop":
 			engine, run = nil, nil
 			collectGarbage()

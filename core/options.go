@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/text"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -43,6 +45,8 @@ type Options struct {
 	Logger hclog.Logger
 	// Progress is told of each removal, from any goroutine.
 	Progress func(ResourceResult)
+	// Resumed is told what a new run has taken over, if anything: see [BeginOptions.Linger].
+	Resumed func(RunID, []RecordResult)
 }
 
 // Mode says how much reaper does by itself. Any letter case is read, and an unknown mode is ModeOn.
@@ -66,15 +70,21 @@ const (
 	modeVariable    = "REAPER_MODE"
 	ledgerVariable  = "REAPER_LEDGER"
 	leaseVariable   = "REAPER_LEASE"
+	keepVariable    = "REAPER_KEEP_ON_FAILURE"
+	lingerVariable  = "REAPER_LINGER"
 )
 
 // resolve fills in every default but the plugin folders', which depend on Program.
 func (o Options) resolve() (_ Options, err error) {
+	if o.Logger == nil {
+		o.Logger = hclog.NewNullLogger()
+	}
 	switch mode := Mode(strings.ToLower(strings.TrimSpace(cmp.Or(string(o.Mode), os.Getenv(modeVariable), os.Getenv("RIGHTSIZE_REAPER"))))); mode {
-	case ModeSweep, ModeOff:
-		o.Mode = mode
+	case ModeOn, ModeSweep, ModeOff, "":
+		o.Mode = cmp.Or(mode, ModeOn)
 	default:
 		o.Mode = ModeOn
+		o.Logger.Warn(fmt.Sprintf("there is no mode %q, so it is on%s", mode, text.Suggest(mode, []Mode{ModeOn, ModeSweep, ModeOff})))
 	}
 	if o.CacheDir, err = findCacheDir(o.CacheDir); err != nil && o.Mode != ModeOff {
 		return o, err
@@ -88,11 +98,15 @@ func (o Options) resolve() (_ Options, err error) {
 	if o.CallTimeout = cmp.Or(o.CallTimeout, DefaultCallTimeout); o.CallTimeout < 0 {
 		return o, invalid("the call timeout cannot be negative")
 	}
-	if o.Logger == nil {
-		o.Logger = hclog.NewNullLogger()
-	}
 	o.Program, err = findProgram(o.Program)
 	return o, err
+}
+
+func (o Options) openLedger(ctx context.Context) (ledger.Store, error) {
+	if o.OpenLedger == nil {
+		return nil, errors.New("it cannot open a shared ledger: give core.Init the same OpenLedger as core.Open")
+	}
+	return o.OpenLedger(ctx, o.Ledger, o.CacheDir)
 }
 
 func findCacheDir(named string) (string, error) {
@@ -139,4 +153,17 @@ func defaultPluginDirs(program string) (dirs []string) {
 func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// durationOr returns an option or, if that is zero, its variable.
+func durationOr(option time.Duration, variable string) (time.Duration, error) {
+	ambient := os.Getenv(variable)
+	if option != 0 || ambient == "" {
+		return option, nil
+	}
+	parsed, err := text.ParseDuration(ambient)
+	if err != nil {
+		return 0, invalid("%s is %q: %s", variable, ambient, err)
+	}
+	return parsed, nil
 }

@@ -20,7 +20,7 @@ func findProgram(named string) (string, error) {
 		return path, nil
 	}
 	path, err := locate("reaper")
-	if err != nil || trust.Path(path) != nil {
+	if err != nil || trust.Program(path) != nil {
 		return "", nil
 	}
 	// Other programs go by that name too.

@@ -21,19 +21,37 @@ type SweepOptions struct {
 // Sweep judges every run, and reaps those that are over. One failure stops nothing else: the error
 // joins them all, and the report is still whole.
 func (e *Engine) Sweep(ctx context.Context, options SweepOptions) (Report, error) {
+	pass, err := e.passFor(options)
+	if err != nil {
+		return Report{}, err
+	}
+	report, err := e.throughPlugins().Sweep(ctx, pass)
+	return report, errors.Join(err, report.Err())
+}
+
+// Vigil sweeps each run of this machine as soon as its owner has died, in case its watchdog has died too.
+// reaped gets what Sweep would return, from any goroutine. Vigil returns nil when ctx is done.
+func (e *Engine) Vigil(ctx context.Context, options SweepOptions, reaped func(Report, error)) error {
+	pass, err := e.passFor(options)
+	if err == nil {
+		e.throughPlugins().Vigil(ctx, pass, func(report Report, err error) { reaped(report, errors.Join(err, report.Err())) })
+	}
+	return err
+}
+
+func (e *Engine) passFor(options SweepOptions) (sweep.Options, error) {
 	pass := sweep.Options{DryRun: options.DryRun, MaxRemove: options.MaxRemove}
 	for _, backend := range options.Backends {
 		target, err := backend.parse()
 		if err != nil {
-			return Report{}, err
+			return pass, err
 		}
 		pass.Targets = append(pass.Targets, target)
 	}
 	if e.isOff() {
-		return Report{}, ErrOff
+		return pass, ErrOff
 	}
-	report, err := e.throughPlugins().Sweep(ctx, pass)
-	return report, errors.Join(err, report.Err())
+	return pass, nil
 }
 
 // throughPlugins leaves other owners' process trees to the plugin, like any other backend's
@@ -41,7 +59,7 @@ func (e *Engine) Sweep(ctx context.Context, options SweepOptions) (Report, error
 func (e *Engine) throughPlugins() *sweep.Sweeper {
 	sweeper := *e.sweeper
 	sweeper.Catalog.InProcess = e.options.Backends
-	if _, err := sweeper.Catalog.Find(contain.Backend); err != nil && !e.namedDirs {
+	if _, err := sweeper.Catalog.Find(contain.Backend); err != nil && !sweeper.Catalog.Named {
 		return e.sweeper
 	}
 	return &sweeper
@@ -60,6 +78,9 @@ func (e *Engine) End(ctx context.Context, id RunID, options EndOptions) (Report,
 	}
 	if e.isOff() {
 		return Report{}, ErrOff
+	}
+	if !e.sweeper.Store.Shared() {
+		_, _ = e.find(ctx, id) // The sweeper meets the same error.
 	}
 	report, err := e.sweeper.End(ctx, id, sweep.Options{Force: options.Force})
 	return report, errors.Join(err, report.Err())

@@ -50,6 +50,9 @@ func Summarize(receipts []Receipt) (summary Summary) {
 	records := map[runRecord]ledger.Outcome{}
 	unconfirmedRuns := map[RunID]bool{}
 	for _, r := range receipts {
+		if r.Reason == ledger.LedgerLost {
+			continue
+		}
 		unconfirmedRuns[r.Run] = false
 		key := listingOf(r, r.Name)
 		if r.Name == "" {

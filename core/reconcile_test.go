@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -56,6 +56,26 @@ func TestReconcileSeesARunThatBeginsAfterTheListing(t *testing.T) {
 	p.expect("bound", "tracked")
 }
 
+func TestAnEmptyListAmongSeveralMattersOnlyIfSomethingWouldGo(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	engine := p.open(core.ModeSweep)
+	options := p.scopeOf([]string{"east", "west"}, "east")
+	options.BoundLists = []core.BoundList{{Read: p.scopeOf(nil, "west").Bound}, {Name: "north", Read: p.scopeOf(nil).Bound}}
+	if result, err := engine.Reconcile(t.Context(), options); err != nil || result.DryRun || len(result.Resources) != 2 {
+		t.Errorf("with all bound: %+v, %v", result, err)
+	}
+	p.scopeOf([]string{"orphan"})
+	if plan, err := engine.Reconcile(t.Context(), options); !errors.Is(err, core.ErrUnmatched) || !strings.HasPrefix(err.Error(), "north: ") || len(plan.Resources) != 3 {
+		t.Errorf("with an orphan: %+v, %v", plan, err)
+	}
+	p.expect("east", "west", "orphan")
+	options.BoundLists = options.BoundLists[:1]
+	_, err := engine.Reconcile(t.Context(), options)
+	rig.Check(t, err)
+	p.expect("east", "west")
+}
+
 func TestReconcileRemovesNothingInDoubt(t *testing.T) {
 	t.Parallel()
 	errRedis := errors.New("connection refused")
@@ -70,7 +90,11 @@ func TestReconcileRemovesNothingInDoubt(t *testing.T) {
 		"negative grace": {core.ErrInvalid, func(_ place, o *core.ReconcileOptions) { o.Grace = -time.Minute }},
 		"too many":       {core.ErrTooMany, func(_ place, o *core.ReconcileOptions) { o.MaxRemove = new(1) }},
 		"no match":       {core.ErrUnmatched, func(p place, o *core.ReconcileOptions) { *o = p.scopeOf(nil, "z") }},
-		"no labels":      {errors.ErrUnsupported, func(p place, _ *core.ReconcileOptions) { p.faults(filebackend.Faults{NoLabels: true}) }},
+		"one list of two": {core.ErrUnmatched, func(p place, o *core.ReconcileOptions) {
+			o.BoundLists = []core.BoundList{{Name: "west", Read: p.scopeOf(nil).Bound}}
+		}},
+		"list with no reader": {core.ErrInvalid, func(_ place, o *core.ReconcileOptions) { o.BoundLists = []core.BoundList{{}} }},
+		"no labels":           {errors.ErrUnsupported, func(p place, _ *core.ReconcileOptions) { p.faults(filebackend.Faults{NoLabels: true}) }},
 		"callback fails": {errRedis, func(_ place, o *core.ReconcileOptions) {
 			o.Bound = func(context.Context, []sdk.Resource) ([]string, error) { return []string{"a"}, errRedis }
 		}},

@@ -10,8 +10,8 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

@@ -13,11 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/moby/moby/client"
+
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/reapertest"
 	"github.com/reaper/reaper/sdk"
 )
@@ -34,7 +37,12 @@ var ownBackends = core.Options{Backends: map[string]sdk.Opener{"own": filebacken
 func TestMain(m *testing.M) {
 	core.Init(ownBackends)
 	if name := os.Getenv(playVariable); name != "" {
-		plays := map[string]func(*testing.T){"container": withAContainerAndAChild, "two runs": withTwoRuns, "own engine": withAnEngineOfItsOwn}
+		if name == "package" {
+			os.Exit(reapertest.Main(unawarePackage{}, "docker"))
+		}
+		plays := map[string]func(*testing.T){
+			"container": withAContainerAndAChild, "two runs": withTwoRuns, "own engine": withAnEngineOfItsOwn, "one fails": withAFailureAndASuccess,
+		}
 		all := func(_, _ string) (bool, error) { return true, nil }
 		testing.Main(all, []testing.InternalTest{{Name: "TestPlayed", F: plays[name]}}, nil, nil)
 	}
@@ -89,6 +97,29 @@ func withAnEngineOfItsOwn(t *testing.T) {
 	end(t)
 }
 
+func withAFailureAndASuccess(t *testing.T) {
+	for _, name := range []string{"fails", "passes"} {
+		t.Run(name, func(t *testing.T) {
+			_, err := reapertest.Begin(t).Create(t.Context(), "files", sdk.CreateRequest{Name: name})
+			if rig.Check(t, err); name == "fails" {
+				t.Fail()
+			}
+		})
+	}
+}
+
+// unawarePackage has tests whose client knows nothing of reaper, and cleans nothing up.
+type unawarePackage struct{}
+
+func (unawarePackage) Run() int {
+	docker, err := client.New(client.WithHostFromEnv())
+	if err == nil {
+		_, err = docker.ContainerCreate(context.Background(), client.ContainerCreateOptions{Name: os.Getenv(nameVariable), Image: dockerrig.Image})
+	}
+	fmt.Println("created:", err)
+	return 3
+}
+
 // bare returns a machine on which reaper is not installed.
 func bare(t testing.TB) *world.World { return world.New(t).With("PATH=/usr/bin:/bin") }
 
@@ -118,8 +149,9 @@ func TestNothingOutlivesATest(t *testing.T) {
 			test := w.Start(play(t, w, "container"))
 			test.Await("it holds its resources", func() bool { return w.Exists("ready") })
 			if c.signal != 0 {
-				if !engine.HasContainer(t, name) || len(w.Find("sleep 600")) == 0 {
-					t.Error("a live test lacks its container or its child")
+				test.Await("its child runs", func() bool { return len(w.Find("sleep 600")) > 0 })
+				if !engine.HasContainer(t, name) {
+					t.Error("a live test lacks its container")
 				}
 				test.SignalGroup(c.signal)
 			}
@@ -185,6 +217,30 @@ func TestTheImportLeavesAProgramItsOwnWatchdog(t *testing.T) {
 	w.AwaitNothingLeft()
 	if files.Has("own") {
 		t.Error("the resource is still there")
+	}
+}
+
+func TestMainCapturesForAWholePackage(t *testing.T) {
+	t.Parallel()
+	engine, name := dockerrig.Shared(t), dockerrig.Name("db")
+	w := bare(t).With("DOCKER_HOST="+engine.Host, nameVariable+"="+name)
+	if result := w.Start(play(t, w, "package")).Wait(); result.Code != 3 || result.Stdout != "created: <nil>\n" || engine.HasContainer(t, name) {
+		t.Errorf("got %+v, and the container exists: %t", result, engine.HasContainer(t, name))
+	}
+	w.AwaitNothingLeft()
+}
+
+func TestOnlyAFailedTestIsKeptOnASharedLedgerToo(t *testing.T) {
+	t.Parallel()
+	w := bare(t).With("REAPER_KEEP_ON_FAILURE=1h", "REAPER_LEDGER="+pgrig.Shared(t).Ledger(t))
+	files := w.Files("files")
+	result := w.Start(play(t, w, "one fails")).Wait()
+	if !strings.Contains(result.Stdout, "to end them now: reaper end ") || !files.Has("fails") || files.Has("passes") {
+		t.Fatalf("got %+v; kept are the failure: %t, and the success: %t", result, files.Has("fails"), files.Has("passes"))
+	}
+	w.Reaper("end", "TestPlayed/fails")
+	if w.AwaitNothingLeft(); files.Has("fails") {
+		t.Error("it is still there")
 	}
 }
 

@@ -1,7 +1,6 @@
 // Package journal describes detached jobs, and keeps their transcripts in the cache folder.
 //
-// It is a part of package core. Only core, and the types that core aliases, are the stable API:
-// anything else here may change in any release.
+// It is a part of package core, which is the one to import.
 package journal
 
 import (

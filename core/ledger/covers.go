@@ -57,6 +57,9 @@ func (f *Files) answer(ctx context.Context, batch []*coverSearch) error {
 		}
 	}
 	for _, run := range runs {
+		if run.Flaw != nil && run.Foreign == nil {
+			f.answerInDoubt(run, batch)
+		}
 		for _, record := range run.Records {
 			for _, kind := range record.Kinds {
 				if err := f.answerFrom(run, record, kind, batch, askers); err != nil {
@@ -68,19 +71,28 @@ func (f *Files) answer(ctx context.Context, batch []*coverSearch) error {
 	return nil
 }
 
+func (f *Files) answerInDoubt(run Run, batch []*coverSearch) {
+	selects := !isAbsent(f.ownerPath(run.ID, selectsExt))
+	for _, search := range batch {
+		if cover, ok := run.SelectorsInDoubt(search.Kind, selects); ok && search.Except != run.ID {
+			search.covers = append(search.covers, cover)
+		}
+	}
+}
+
 func (f *Files) answerFrom(run Run, record Record, kind sdk.Kind, batch []*coverSearch, askers map[string][]*coverSearch) error {
 	concerns := func(s *coverSearch) bool { return s.Kind == kind && s.Except != run.ID && s.Place.SamePlace(record) }
 	if !slices.ContainsFunc(batch, concerns) {
 		return nil
 	}
 	var listed []Entry
-	err := skimList(listPath(f.stem(run, record), kind), func(name string) {
+	unread, err := skimList(listPath(f.stem(run, record), kind), func(name string) {
 		if askers[name] != nil {
 			listed = append(listed, Entry{Kind: kind, Name: name})
 		}
 	})
-	selects := slices.ContainsFunc(record.Selectors, func(s Selector) bool { return s.Kind == kind })
-	if err != nil || len(listed) == 0 && !selects {
+	selects := record.selects(kind)
+	if err != nil || len(listed) == 0 && !selects && !unread {
 		return err
 	}
 	// Without its marks a name protects all the same.
@@ -96,8 +108,8 @@ func (f *Files) answerFrom(run Run, record Record, kind sdk.Kind, batch []*cover
 		}
 	}
 	for _, search := range batch {
-		if concerns(search) && (selects || found[search] != nil) {
-			search.covers = append(search.covers, Cover{Run: run, Record: record, Entries: found[search]})
+		if concerns(search) && (selects || unread || found[search] != nil) {
+			search.covers = append(search.covers, Cover{Run: run, Record: record, Entries: found[search], UnreadNames: unread})
 		}
 	}
 	return nil

@@ -1,13 +1,16 @@
 package ledger
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/reaper/reaper/internal/durable"
 	"github.com/reaper/reaper/internal/sharing"
@@ -15,6 +18,14 @@ import (
 )
 
 const tempSuffix = ".reaper-tmp"
+
+var errNotPlain = errors.New("is not a plain file")
+
+// isBadFile tells a fault of one file from one of the machine, which may pass.
+func isBadFile(err error) bool {
+	return slices.ContainsFunc([]error{errNotPlain, trust.ErrUntrusted, fs.ErrPermission, syscall.EISDIR, syscall.ELOOP, syscall.ENXIO},
+		func(bad error) bool { return errors.Is(err, bad) })
+}
 
 // openTrusted opens a plain file that nobody else could have written.
 func openTrusted(path string, flags int) (*os.File, fs.FileInfo, error) {
@@ -24,7 +35,7 @@ func openTrusted(path string, flags int) (*os.File, fs.FileInfo, error) {
 	}
 	info, err := file.Stat()
 	if err == nil && !info.Mode().IsRegular() {
-		err = fmt.Errorf("%s is not a plain file", path)
+		err = fmt.Errorf("%s %w", path, errNotPlain)
 	}
 	if err == nil {
 		err = trust.Info(path, info)
@@ -71,6 +82,17 @@ func (f *Files) checkFolders() error {
 	return nil
 }
 
+// Check refuses a cache folder that is not this user's alone. Every write does so first, since a
+// file that root made there would lock its user out.
+func (f *Files) Check() error {
+	if f.checked.Load() {
+		return nil
+	}
+	err := f.checkFolders()
+	f.checked.Store(err == nil)
+	return err
+}
+
 // inFolder calls open, and makes path's folder first if that is what it lacks.
 func inFolder[T any](path string, open func() (T, error)) (T, error) {
 	opened, err := open()
@@ -90,15 +112,47 @@ func makeFolder(dir string) error {
 	return durable.SyncFolder(filepath.Dir(dir))
 }
 
-// replaceFile writes a whole file, atomically and durably. The caller holds the write lock of id.
-func replaceFile(path string, id RunID, data []byte) error {
-	temp := filepath.Join(filepath.Dir(path), "."+string(id)+tempSuffix)
-	file, err := inFolder(temp, func() (*os.File, error) { return openFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC) })
+// lifespan is how long a write has to last.
+type lifespan int
+
+const (
+	forGood lifespan = iota
+	// wholeOrNot may be undone by a power cut, but not torn.
+	wholeOrNot
+	// thisBoot is for what is about process trees alone, which a power cut ends too.
+	thisBoot
+)
+
+func lifespanOf(run Run, record Record) lifespan {
+	if record.Backend == "process" && run.Owner != nil && run.Job == nil {
+		return thisBoot
+	}
+	return forGood
+}
+
+func (l lifespan) syncFile(file *os.File) error {
+	if l == thisBoot {
+		return nil
+	}
+	return file.Sync()
+}
+
+func (l lifespan) syncFolderOf(path string) error {
+	if l != forGood {
+		return nil
+	}
+	return durable.SyncFolder(filepath.Dir(path))
+}
+
+// replaceFile writes a whole file atomically. The caller holds the write lock of id.
+func replaceFile(path string, id RunID, data []byte, lasts lifespan) error {
+	temp := tempPath(path, id)
+	file, err := inFolder(temp, func() (*os.File, error) { return openFile(temp, os.O_WRONLY|os.O_CREATE) })
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(data); err == nil {
-		err = file.Sync()
+	if err = writeOver(file, data); err == nil {
+		err = lasts.syncFile(file)
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
 		err = sharing.Retry(func() error { return os.Rename(temp, path) })
@@ -107,7 +161,23 @@ func replaceFile(path string, id RunID, data []byte) error {
 		_ = os.Remove(temp)
 		return err
 	}
-	return durable.SyncFolder(filepath.Dir(path))
+	return lasts.syncFolderOf(path)
+}
+
+func tempPath(path string, id RunID) string {
+	return filepath.Join(filepath.Dir(path), "."+string(id)+tempSuffix)
+}
+
+// writeOver uses the room that the file has, which may be a piece of the reserve.
+func writeOver(file *os.File, data []byte) error {
+	info, err := file.Stat()
+	if err == nil {
+		_, err = file.Write(data)
+	}
+	if err == nil && info.Size() > int64(len(data)) {
+		err = file.Truncate(int64(len(data)))
+	}
+	return err
 }
 
 func removeFiles(paths ...string) error {
@@ -120,7 +190,9 @@ func removeFiles(paths ...string) error {
 }
 
 // fileNames lists a folder, which need not exist.
-func fileNames(dir string) ([]string, error) {
+func fileNames(dir string) ([]string, error) { return listFolder(context.Background(), dir) }
+
+func listFolder(ctx context.Context, dir string) (names []string, err error) {
 	folder, err := os.Open(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -129,7 +201,15 @@ func fileNames(dir string) ([]string, error) {
 		return nil, err
 	}
 	defer folder.Close()
-	return folder.Readdirnames(0)
+	for ctx.Err() == nil {
+		more, err := folder.Readdirnames(crowd)
+		if names = append(names, more...); errors.Is(err, io.EOF) {
+			return names, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
 }
 
 func writeFailure(err error) error {

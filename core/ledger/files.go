@@ -1,16 +1,20 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/reaper/reaper/core/internal/reserve"
 	"github.com/reaper/reaper/internal/flock"
 	"github.com/reaper/reaper/internal/text"
 )
@@ -21,20 +25,26 @@ const (
 	privateDir    = "plugin-runs"
 	writingDir    = "reaper/writing"
 	removingDir   = "reaper/removing"
+	endedDir      = "reaper/ended"
 	writeLockWait = 30 * time.Second
 )
 
 // Files is the ledger in a cache folder.
 type Files struct {
-	dir     string
-	indexes indexCache
-	covers  coverBatcher
+	dir      string
+	reserve  reserve.Reserve
+	indexes  indexCache
+	covers   coverBatcher
+	checked  atomic.Bool
+	youngest youngest
+	// putBack is set by OnMissing.
+	putBack func(RunID) bool
 }
 
 var _ Store = (*Files)(nil)
 
 // NewFiles returns the ledger in dir, which is made at the first write.
-func NewFiles(dir string) *Files { return &Files{dir: dir} }
+func NewFiles(dir string) *Files { return &Files{dir: dir, reserve: reserve.In(dir)} }
 
 func (f *Files) ownerPath(id RunID, ext string) string {
 	return filepath.Join(f.dir, ownersDir, string(id)+ext)
@@ -83,6 +93,9 @@ func (f *Files) locked(ctx context.Context, name RunID, write func() error) erro
 	if !isFileName(name) {
 		return notFound(name)
 	}
+	if err := f.Check(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, writeLockWait)
 	defer cancel()
 	path := filepath.Join(f.dir, writingDir, string(name))
@@ -92,6 +105,11 @@ func (f *Files) locked(ctx context.Context, name RunID, write func() error) erro
 	}
 	defer lock.Remove()
 	return write()
+}
+
+// reaping is locked for a write that reaping needs, which may use the reserve.
+func (f *Files) reaping(ctx context.Context, name RunID, write func() error) error {
+	return f.reserve.Spend(func() error { return f.locked(ctx, name, write) })
 }
 
 func isFileName(id RunID) bool {
@@ -107,23 +125,37 @@ func (f *Files) Create(ctx context.Context, run Run) error {
 	if run.Lease > 0 {
 		run.Renewed = time.Now().UTC()
 	}
-	return f.locked(ctx, run.ID, func() error {
+	err := f.locked(ctx, run.ID, func() error {
 		if err := f.checkFolders(); err != nil {
 			return err
 		}
 		if _, err := os.Lstat(f.ownerPath(run.ID, ".json")); err == nil {
 			return fmt.Errorf("run %s exists already", run.ID)
 		}
+		defer f.noteCreated(run.ID)
 		return f.writeOwner(run)
 	})
+	if err == nil && isFileName(run.Parent) && f.IsCrowded() {
+		if err = f.showChild(ctx, run.Parent); err != nil {
+			err = errors.Join(err, f.Forget(context.WithoutCancel(ctx), run))
+		}
+	}
+	return err
 }
 
 func (f *Files) writeOwner(run Run) error {
 	data, err := Encode(run)
-	if err != nil {
-		return err
+	if err == nil {
+		err = f.noteSelectors(run)
 	}
-	return writeFailure(replaceFile(f.ownerPath(run.ID, ".json"), run.ID, append(data, '\n')))
+	if err != nil {
+		return writeFailure(err)
+	}
+	lasts := wholeOrNot
+	if len(run.Records) == 0 || slices.ContainsFunc(run.Records, func(r Record) bool { return lifespanOf(run, r) == forGood }) {
+		lasts = forGood
+	}
+	return writeFailure(replaceFile(f.ownerPath(run.ID, ".json"), run.ID, append(data, '\n'), lasts))
 }
 
 // Get implements [Store].
@@ -133,12 +165,17 @@ func (f *Files) Get(_ context.Context, id RunID) (Run, error) {
 	}
 	path := f.ownerPath(id, ".json")
 	data, _, err := readRecordFile(path)
+	if errors.Is(err, fs.ErrNotExist) && f.putBack != nil && f.putBack(id) {
+		data, _, err = readRecordFile(path)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return Run{}, notFound(id)
 	}
-	run := Run{ID: id, Flaw: &Flaw{Reason: Refused}}
+	var run Run
 	if err == nil {
 		run, err = Decode(id, data)
+	} else {
+		run = flawed(id, Refused, err, skimFile(path))
 	}
 	if err != nil {
 		run.Flaw.Detail = withPath(path, err).Error()
@@ -151,23 +188,30 @@ func (f *Files) Get(_ context.Context, id RunID) (Run, error) {
 // getToWrite refuses a flawed run, whose file must stay as it is.
 func (f *Files) getToWrite(ctx context.Context, id RunID) (Run, error) {
 	run, err := f.Get(ctx, id)
-	if err == nil && run.Flaw != nil {
-		err = errors.New(run.Flaw.Detail)
-	}
-	return run, err
+	return run, cmp.Or(err, run.CheckWhole())
 }
 
 // Update implements [Store].
 func (f *Files) Update(ctx context.Context, id RunID, change func(*Run) error) (run Run, err error) {
-	err = f.locked(ctx, id, func() error {
+	locked := false
+	update := func() error {
+		locked = true
 		if run, err = f.getToWrite(ctx, id); err != nil {
 			return err
 		}
 		if err := change(&run); err != nil {
 			return err
 		}
-		return f.writeOwner(run)
-	})
+		if run.Ended == nil {
+			return f.writeOwner(run)
+		}
+		f.noteEnding(id)
+		return f.reserve.SpendOn(tempPath(f.ownerPath(id, ".json"), id), func() error { return f.writeOwner(run) })
+	}
+	// With no inode left, even the lock takes room.
+	if err = f.locked(ctx, id, update); !locked && reserve.IsFull(err) {
+		err = f.reaping(ctx, id, update)
+	}
 	return run, err
 }
 
@@ -178,59 +222,4 @@ func (f *Files) Renew(ctx context.Context, id RunID) error {
 		return run.CheckOpen()
 	})
 	return err
-}
-
-// Forget implements [Store].
-func (f *Files) Forget(ctx context.Context, run Run) error {
-	if run.Foreign != nil {
-		return f.removeRecords(run)
-	}
-	return f.locked(ctx, run.ID, func() error {
-		if now, err := f.Get(ctx, run.ID); err == nil && now.Flaw == nil {
-			if len(now.Records) > len(run.Records) {
-				return fmt.Errorf("run %s %w", run.ID, ErrChanged)
-			}
-			if err := f.retire(now); err != nil {
-				return err
-			}
-		}
-		if err := f.removeRecords(run); err != nil {
-			return err
-		}
-		f.indexes.forget(f.ownerPath(run.ID, marksExt))
-		if err := removeFiles(f.ownerPath(run.ID, marksExt), f.ownerPath(run.ID, ".json")); err != nil {
-			return err
-		}
-		_ = os.Remove(f.LockPath(run.ID)) // Windows refuses while it is held. Its holder or Tidy removes it then.
-		return nil
-	})
-}
-
-// retire calls every record done before the run's marks go. Killed just after that, the run would
-// otherwise be reaped again, with nothing left to say what it had disowned.
-func (f *Files) retire(run Run) error {
-	if _, err := os.Lstat(f.ownerPath(run.ID, marksExt)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for i := range run.Records {
-		run.Records[i].Done = true
-	}
-	return f.writeOwner(run)
-}
-
-// removeRecords takes the lists first: left without their record, they would be kept for ever.
-func (f *Files) removeRecords(run Run) error {
-	for _, record := range run.Records {
-		stem := f.stem(run, record)
-		for _, kind := range record.Kinds {
-			f.indexes.forget(listPath(stem, kind))
-			if err := removeFiles(listPath(stem, kind)); err != nil {
-				return err
-			}
-		}
-		if err := removeFiles(stem + ".json"); err != nil {
-			return err
-		}
-	}
-	return nil
 }

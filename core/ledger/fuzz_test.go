@@ -9,7 +9,7 @@ import (
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/ledger/internal/contract"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

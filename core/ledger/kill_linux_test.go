@@ -23,7 +23,7 @@ import (
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/ledger/internal/contract"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 const victimVariable = "REAPER_TEST_VICTIM_IN"
@@ -169,6 +169,7 @@ func TestAKillAtEachChangeToTheDisk(t *testing.T) {
 	}
 	for most := range len(whole) {
 		t.Run(fmt.Sprint(most), func(t *testing.T) {
+			t.Parallel()
 			f := newFolder(t, nil)
 			changes := liveUntil(t, f.dir, most)
 			if changes != whole[:most] {

@@ -40,7 +40,8 @@ func kindOfList(ext string) (sdk.Kind, bool) {
 
 // scanLines passes each line that is not blank to visit, trimmed, with the offset at which it
 // starts. The offsets hold only for a plain list: UTF-8 with nothing to trim, and a last newline.
-func scanLines(r io.Reader, visit func(line string, offset int64) error) (plain bool, err error) {
+// A line that is too long is an error, unless it is to be cut into pieces.
+func scanLines(r io.Reader, cutLong bool, visit func(line string, offset int64) error) (plain bool, err error) {
 	decoded, converted := text.NewReader(r)
 	plain = !converted
 	scanner := bufio.NewScanner(decoded)
@@ -51,6 +52,8 @@ func scanLines(r io.Reader, visit func(line string, offset int64) error) (plain 
 		end := bytes.IndexAny(data[blank:], "\r\n")
 		advance := blank + end + 1
 		switch {
+		case end < 0 && cutLong && blank == 0 && len(data) == longestLine:
+			end, advance = len(data), len(data)
 		case end < 0 && (!atEOF || blank == len(data)):
 			next += int64(blank)
 			return blank, nil, nil
@@ -86,7 +89,7 @@ func scanList(file *os.File, size int64, visit func(name string, offset int64)) 
 	isMarks := strings.HasSuffix(file.Name(), marksExt)
 	scan := func(visit func(string, int64)) (bool, error) {
 		names := 0
-		return scanLines(io.NewSectionReader(file, 0, size), func(line string, offset int64) error {
+		return scanLines(io.NewSectionReader(file, 0, size), false, func(line string, offset int64) error {
 			switch names++; {
 			case names > MaxListNames:
 				return ErrListSize
@@ -135,25 +138,23 @@ func readList(path string) ([]string, error) {
 	return names, nil
 }
 
-// skimList reads a list for the protection that it gives, so it takes what it can from any file.
-func skimList(path string, visit func(name string)) error {
+// skimList reads a list for the protection that it gives, so it takes what it can from any file. It
+// reports whether the file may hold names that could not be read.
+func skimList(path string, visit func(name string)) (unread bool, err error) {
 	file, err := openFile(path, os.O_RDONLY)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-		return nil // Another user's list: the sweep reports its run as refused.
+	if errors.Is(err, fs.ErrNotExist) || isBadFile(err) {
+		return errors.Is(err, fs.ErrPermission), nil
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return err
+		return false, err
 	}
-	_, err = scanLines(io.LimitReader(file, largestList), func(line string, _ int64) error {
+	_, err = scanLines(io.LimitReader(file, largestList), true, func(line string, _ int64) error {
 		visit(strings.TrimRightFunc(line, unicode.IsControl))
 		return nil
 	})
-	if errors.Is(err, ErrNameSize) {
-		return nil
-	}
-	return err
+	return false, err
 }

@@ -7,11 +7,8 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/reaper/reaper/internal/durable"
 )
 
 // pageSize is the most that a kill or a power cut is sure to leave whole, so no line crosses it.
@@ -37,6 +34,7 @@ type list struct {
 	run   RunID
 	file  *os.File // Nil while there is no such file.
 	cache *indexCache
+	lasts lifespan
 }
 
 func (c *indexCache) open(path string, run RunID) (*list, error) {
@@ -134,7 +132,7 @@ func (l *list) add(lines []string) error {
 	}
 	_, err := l.file.WriteAt(data, end)
 	if err == nil {
-		err = l.file.Sync()
+		err = l.lasts.syncFile(l.file)
 	}
 	if err != nil {
 		// Half of web-1 is somebody's web.
@@ -174,7 +172,7 @@ func (l *list) drop(lines []string, inPlace bool) error {
 			return err
 		}
 	}
-	return l.file.Sync()
+	return l.lasts.syncFile(l.file)
 }
 
 func (l *list) lines() []string {
@@ -191,24 +189,25 @@ func (l *list) rewrite(lines []string) (err error) {
 		if err := removeFiles(l.path); err != nil {
 			return err
 		}
-		return durable.SyncFolder(filepath.Dir(l.path))
+		return l.lasts.syncFolderOf(l.path)
 	}
 	var data []byte
 	for _, line := range lines {
 		data = l.place(data, 0, line)
 	}
-	if err := replaceFile(l.path, l.run, data); err != nil {
+	if err := replaceFile(l.path, l.run, data, l.lasts); err != nil {
 		return err
 	}
 	l.file, l.info, err = openTrusted(l.path, os.O_RDWR)
 	return err
 }
 
-func (c *indexCache) edit(path string, run RunID, change func(*list) error) error {
+func (c *indexCache) edit(path string, run RunID, lasts lifespan, change func(*list) error) error {
 	l, err := c.open(path, run)
 	if err != nil {
 		return writeFailure(err)
 	}
+	l.lasts = lasts
 	err = change(l)
 	l.close(err)
 	return writeFailure(err)

@@ -7,27 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/reaper/reaper/sdk"
 )
-
-// Marks live beside the owner file, since rightsize's lists have no room for them. They are a list
-// too, with lines of the form "RECORD KIND MARK NAME", in which a later mark here beats an earlier.
-var marksByRank = []Mark{Adopted, Inherited, Disowned}
-
-func markLine(record Record, entry Entry, mark Mark) string {
-	return fmt.Sprintf("%d %s %s %s", record.Index, entry.Kind, mark, entry.Name)
-}
-
-func markOf(record Record, entry Entry, has func(line string) bool) Mark {
-	for _, mark := range slices.Backward(marksByRank) {
-		if has(markLine(record, entry, mark)) {
-			return mark
-		}
-	}
-	return Tracked
-}
 
 func namesByKind(entries []Entry) map[sdk.Kind][]string {
 	names := map[sdk.Kind][]string{}
@@ -39,6 +21,15 @@ func namesByKind(entries []Entry) map[sdk.Kind][]string {
 
 // Add implements [Store].
 func (f *Files) Add(ctx context.Context, id RunID, record Record, entries []Entry) error {
+	return f.add(ctx, id, record, entries, (*Run).Merge)
+}
+
+// Amend implements [Amender].
+func (f *Files) Amend(ctx context.Context, id RunID, record Record, entries []Entry) error {
+	return f.reserve.Spend(func() error { return f.add(ctx, id, record, entries, (*Run).Reopen) })
+}
+
+func (f *Files) add(ctx context.Context, id RunID, record Record, entries []Entry, merge func(*Run, Record) (Record, bool, error)) error {
 	if err := CheckEntries(record, entries); err != nil {
 		return err
 	}
@@ -48,7 +39,7 @@ func (f *Files) Add(ctx context.Context, id RunID, record Record, entries []Entr
 		if err != nil {
 			return err
 		}
-		record, changed, err := run.Merge(record)
+		record, changed, err := merge(&run, record)
 		if err == nil && changed {
 			err = f.writeOwner(run)
 		}
@@ -80,42 +71,19 @@ func CheckEntries(record Record, entries []Entry) error {
 	return checkRecords([]Record{{Backend: record.Backend, Kinds: record.Kinds}})
 }
 
-func (f *Files) addMarks(run Run, record Record, entries []Entry) error {
-	return f.indexes.edit(f.ownerPath(run.ID, marksExt), run.ID, func(marks *list) error {
-		var added, replaced []string
-		for _, entry := range entries {
-			old := markOf(record, entry, marks.has)
-			if !entry.Mark.Replaces(old) {
-				continue
-			}
-			for _, mark := range marksByRank {
-				if line := markLine(record, entry, mark); mark == entry.Mark {
-					added = append(added, line)
-				} else {
-					replaced = append(replaced, line)
-				}
-			}
-		}
-		if err := marks.add(added); err != nil {
-			return err
-		}
-		return marks.drop(replaced, true)
-	})
-}
-
 func (f *Files) list(run Run, record Record, entries []Entry) error {
 	stem := f.stem(run, record)
 	for kind, names := range namesByKind(entries) {
 		if _, err := os.Lstat(stem + ".json"); err != nil {
 			data, err := encodeRecord(run, record)
 			if err == nil {
-				err = replaceFile(stem+".json", run.ID, data)
+				err = replaceFile(stem+".json", run.ID, data, lifespanOf(run, record))
 			}
 			if err != nil {
 				return writeFailure(err)
 			}
 		}
-		if err := f.indexes.edit(listPath(stem, kind), run.ID, func(l *list) error { return l.add(names) }); err != nil {
+		if err := f.indexes.edit(listPath(stem, kind), run.ID, lifespanOf(run, record), func(l *list) error { return l.add(names) }); err != nil {
 			return err
 		}
 	}
@@ -129,7 +97,7 @@ func (f *Files) unlist(run Run, record Record, entries []Entry) error {
 	}
 	stem, inPlace := f.stem(run, record), run.Foreign == nil && run.Ended == nil
 	for kind, names := range namesByKind(entries) {
-		if err := f.indexes.edit(listPath(stem, kind), run.ID, func(l *list) error { return l.drop(names, inPlace) }); err != nil {
+		if err := f.indexes.edit(listPath(stem, kind), run.ID, lifespanOf(run, record), func(l *list) error { return l.drop(names, inPlace) }); err != nil {
 			return err
 		}
 	}
@@ -149,7 +117,7 @@ func (f *Files) Drop(ctx context.Context, run Run, record Record, entries []Entr
 	if len(entries) == 0 {
 		return nil
 	}
-	return f.locked(ctx, run.ID, func() error {
+	return f.reaping(ctx, run.ID, func() error {
 		if run.Foreign != nil {
 			return f.unlist(run, record, entries)
 		}
@@ -168,21 +136,6 @@ func (f *Files) Drop(ctx context.Context, run Run, record Record, entries []Entr
 	})
 }
 
-func (f *Files) dropMarks(run Run, record Record, entries []Entry) error {
-	return f.indexes.edit(f.ownerPath(run.ID, marksExt), run.ID, func(marks *list) error {
-		if len(marks.offsets) == 0 {
-			return nil
-		}
-		var lines []string
-		for _, entry := range entries {
-			for _, mark := range marksByRank {
-				lines = append(lines, markLine(record, entry, mark))
-			}
-		}
-		return marks.drop(lines, run.Ended == nil)
-	})
-}
-
 // Entries implements [Store].
 func (f *Files) Entries(_ context.Context, run Run, record Record) ([]Entry, error) {
 	var entries []Entry
@@ -198,39 +151,11 @@ func (f *Files) Entries(_ context.Context, run Run, record Record) ([]Entry, err
 	return f.withMarks(run, record, entries)
 }
 
-// withMarks gives listed entries their marks, and adds the record's disowned ones.
-func (f *Files) withMarks(run Run, record Record, entries []Entry) ([]Entry, error) {
-	if run.Foreign != nil || run.Flaw != nil {
-		return entries, nil
-	}
-	lines, err := readList(f.ownerPath(run.ID, marksExt))
-	if err != nil || len(lines) == 0 {
-		return entries, err
-	}
-	marked := make(map[string]bool, len(lines))
-	for _, line := range lines {
-		marked[line] = true
-	}
-	for i, entry := range entries {
-		entries[i].Mark = markOf(record, entry, func(line string) bool { return marked[line] })
-	}
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Mark == Disowned })
-	for _, kind := range record.Kinds {
-		prefix := markLine(record, Entry{Kind: kind}, Disowned)
-		for _, line := range lines {
-			if name, ok := strings.CutPrefix(line, prefix); ok {
-				entries = append(entries, Entry{Kind: kind, Name: name, Mark: Disowned})
-			}
-		}
-	}
-	return entries, nil
-}
-
 // Lookup implements [Store].
 func (f *Files) Lookup(ctx context.Context, run Run, record Record, kind sdk.Kind, names []string) (entries []Entry, err error) {
-	err = f.locked(ctx, run.ID, func() error {
-		return f.indexes.edit(f.ownerPath(run.ID, marksExt), run.ID, func(marks *list) error {
-			return f.indexes.edit(listPath(f.stem(run, record), kind), run.ID, func(listed *list) error {
+	err = f.reaping(ctx, run.ID, func() error {
+		return f.indexes.edit(f.ownerPath(run.ID, marksExt), run.ID, forGood, func(marks *list) error {
+			return f.indexes.edit(listPath(f.stem(run, record), kind), run.ID, lifespanOf(run, record), func(listed *list) error {
 				for _, name := range distinctNames(names) {
 					entry := Entry{Kind: kind, Name: name}
 					if entry.Mark = markOf(record, entry, marks.has); entry.Mark == Disowned || listed.has(name) {

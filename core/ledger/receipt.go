@@ -23,6 +23,8 @@ const (
 	AlreadyGone Outcome = "already-gone"
 	Spared      Outcome = "spared"
 	Failed      Outcome = "failed"
+	// Unmatched is for a name, given to a release, that neither the backend nor the run knows.
+	Unmatched Outcome = "unmatched"
 )
 
 // Reason explains an outcome.
@@ -36,9 +38,11 @@ const (
 	PastDue     Reason = "deadline"
 	LeaseLapsed Reason = "lease-lapsed"
 	ParentEnded Reason = "parent-ended"
+	Resumed     Reason = "resumed"
 	Released    Reason = "released"
 	Unbound     Reason = "unbound"
 	Expired     Reason = "expired"
+	Unowned     Reason = "unowned"
 )
 
 // Why a record is kept or cleaned.
@@ -72,6 +76,12 @@ const (
 	Bound      Reason = "bound"
 	Young      Reason = "young"
 	NotExpired Reason = "not-expired"
+	// Lingering resources have been handed over to their run's keeper.
+	Lingering Reason = "lingering"
+	// Started is for what a captured command left running, and no run owns.
+	Started Reason = "started"
+	// InDoubt keeps the name too, and so its record.
+	InDoubt Reason = "in-doubt"
 )
 
 // Receipt records what became of a resource or, where it has no name, of a whole record.
@@ -89,6 +99,15 @@ type Receipt struct {
 	Outcome  Outcome  `json:"outcome"`
 	Reason   Reason   `json:"reason,omitempty"`
 	Detail   string   `json:"detail,omitempty"`
+	// Tree is set for a process tree, if its backend can tell what was in it.
+	Tree  *Tree `json:"tree,omitempty"`
+	About Brief `json:"about,omitzero"`
+}
+
+// Tree is what was in a process tree that has gone.
+type Tree struct {
+	// Killed are the processes that did not end by themselves: a program's name, and its pid as the id.
+	Killed []sdk.Ref `json:"killed,omitempty"`
 }
 
 // ReceiptQuery selects the receipts that meet all of its conditions.

@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/reaper/reaper/internal/durable"
 	"github.com/reaper/reaper/internal/sharing"
@@ -33,7 +35,7 @@ func (f *Files) WriteReceipts(ctx context.Context, receipts []Receipt) error {
 				return err
 			}
 		}
-		if err := f.locked(ctx, receiptsLock, func() error { return writeFailure(f.appendReceipts(lines.Bytes())) }); err != nil {
+		if err := f.reaping(ctx, receiptsLock, func() error { return writeFailure(f.appendReceipts(lines.Bytes())) }); err != nil {
 			return err
 		}
 	}
@@ -48,6 +50,10 @@ func (f *Files) appendReceipts(lines []byte) error {
 		}
 	}
 	file, info, err := openTrusted(newer, os.O_RDWR|os.O_CREATE)
+	// A log that cannot be used must not keep every run in the ledger.
+	if isBadFile(err) && os.Rename(newer, newer+".refused-"+rand.Text()) == nil {
+		file, info, err = openTrusted(newer, os.O_RDWR|os.O_CREATE)
+	}
 	if err != nil {
 		return err
 	}
@@ -70,6 +76,10 @@ func (f *Files) Receipts(_ context.Context, query ReceiptQuery) ([]Receipt, erro
 	var receipts []Receipt
 	older, newer := f.receiptPaths()
 	for _, path := range []string{older, newer} {
+		// So that one who follows the log reads nothing while it is still. File times can be seconds behind.
+		if info, err := os.Stat(path); err == nil && info.ModTime().Add(time.Minute).Before(query.Since) {
+			continue
+		}
 		file, _, err := openTrusted(path, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue

@@ -1,16 +1,17 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/reaper/reaper/internal/flock"
-	"github.com/reaper/reaper/internal/sharing"
 )
 
 // announcement is a file that is locked for as long as its remover is at work.
@@ -38,39 +39,50 @@ func (f *Files) Abandon(ctx context.Context, removal Removal, period time.Durati
 	return err
 }
 
-func (f *Files) publish(ctx context.Context, a announcement) (*flock.Lock, error) {
+func (f *Files) publish(ctx context.Context, a announcement) (lock *flock.Lock, err error) {
+	data, err := json.Marshal(a)
+	if err = cmp.Or(err, f.Check()); err != nil {
+		return nil, err
+	}
 	path := filepath.Join(f.dir, removingDir, rand.Text())
-	lock, err := inFolder(path, func() (*flock.Lock, error) { return flock.Acquire(ctx, path) })
-	if err != nil {
-		return nil, writeFailure(err)
-	}
-	if err := json.NewEncoder(lock.File).Encode(a); err != nil {
-		lock.Remove()
-		return nil, writeFailure(err)
-	}
-	return lock, nil
+	err = f.reserve.SpendOn(path, func() (err error) {
+		if lock, err = inFolder(path, func() (*flock.Lock, error) { return flock.Acquire(ctx, path) }); err != nil {
+			return err
+		}
+		if err = writeOver(lock.File, append(data, '\n')); err != nil {
+			lock.Remove()
+		}
+		return err
+	})
+	return lock, writeFailure(err)
 }
 
 // Removals implements [Store].
-func (f *Files) Removals(context.Context) ([]Removal, error) {
-	dir := filepath.Join(f.dir, removingDir)
-	names, err := fileNames(dir)
-	if err != nil {
-		return nil, err
-	}
-	var removals []Removal
-	for _, name := range names {
-		path := filepath.Join(dir, name)
-		a, whole, err := readAnnouncement(path)
-		if err != nil {
+func (f *Files) Removals(context.Context) (removals []Removal, err error) {
+	dir, seen := filepath.Join(f.dir, removingDir), map[string]bool{}
+	// One that has gone since the folder was listed may have left an abandoned one in its place.
+	for again := true; again; {
+		names, err := fileNames(dir)
+		if again = false; err != nil {
 			return nil, err
 		}
-		// The remover of a half-written one has yet to look for covers.
-		if whole && (a.Until.IsZero() || a.mayLand()) {
-			// One that was withdrawn since it was read had its remover then.
-			held, _, err := flock.Probe(path)
-			a.Abandoned = !held && !errors.Is(err, fs.ErrNotExist) || !a.Until.IsZero()
-			removals = append(removals, a.Removal)
+		for _, name := range names {
+			if seen[name] {
+				continue
+			}
+			seen[name] = true
+			path := filepath.Join(dir, name)
+			a, whole, err := readAnnouncement(path)
+			if err != nil {
+				return nil, err
+			}
+			// The remover of a half-written one has yet to look for covers.
+			if again = again || !whole && isAbsent(path); whole && (a.Until.IsZero() || a.mayLand()) {
+				// One that was withdrawn since it was read had its remover then.
+				held, _, err := flock.Probe(path)
+				a.Abandoned = !held && !errors.Is(err, fs.ErrNotExist) || !a.Until.IsZero()
+				removals = append(removals, a.Removal)
+			}
 		}
 	}
 	return removals, nil
@@ -79,10 +91,20 @@ func (f *Files) Removals(context.Context) ([]Removal, error) {
 func (a announcement) mayLand() bool { return time.Now().Before(a.Until) }
 
 func readAnnouncement(path string) (a announcement, whole bool, err error) {
-	data, err := sharing.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+	file, err := openFile(path, os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) || isBadFile(err) {
+		return a, false, nil
+	}
+	if err != nil {
 		return a, false, err
 	}
-	whole = json.Unmarshal(data, &a) == nil
-	return a, whole, nil
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return a, false, err
+	}
+	err = json.NewDecoder(file).Decode(&a)
+	if _, unread := errors.AsType[*fs.PathError](err); unread {
+		return a, false, err
+	}
+	return a, err == nil, nil
 }

@@ -1,14 +1,15 @@
 package ledger
 
 import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/reaper/reaper/core/liveness"
-	"github.com/reaper/reaper/sdk"
 )
 
 // FormatVersion is the newest format of a Run that this code understands.
@@ -16,6 +17,13 @@ const FormatVersion = 1
 
 // RunID names a run. Ours are random lower-case hex; foreign ones may be any file name.
 type RunID string
+
+// NewRunID returns a random one.
+func NewRunID() RunID {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	return RunID(hex.EncodeToString(id[:]))
+}
 
 // Run is one claim on resources. Its JSON form is the owner file.
 type Run struct {
@@ -29,11 +37,23 @@ type Run struct {
 	Deadline time.Time       `json:"deadline,omitzero"`
 	Lease    time.Duration   `json:"leaseNs,omitempty"`
 	Renewed  time.Time       `json:"renewed,omitzero"`
+	// Grace is the time that a sandbox with lasting data gets to stop in. Zero means the default, and
+	// less than zero none.
+	Grace time.Duration `json:"graceNs,omitempty"`
 	// Watchdog is the token by which a watchdog finds its runs.
 	Watchdog string   `json:"watchdog,omitempty"`
 	Ended    *Ending  `json:"ended,omitempty"`
 	Records  []Record `json:"records,omitempty"`
 	Job      *Job     `json:"job,omitempty"`
+	About    About    `json:"about,omitzero"`
+	Exit     Exit     `json:"exit,omitzero"`
+	Keep     Keep     `json:"keep,omitzero"`
+	// Keeps is set in a keeper.
+	Keeps *Keeping `json:"keeps,omitempty"`
+	// OwnerIsMain means that the owner, named by its pid, is the run's command: its exit status is the run's.
+	OwnerIsMain bool `json:"ownerIsMain,omitempty"`
+	// Extended means that the deadline has been moved since the run began.
+	Extended bool `json:"extended,omitempty"`
 
 	// ReadAt is the store's clock when it read the run, and Lapsed its judgement of the lease.
 	ReadAt time.Time `json:"-"`
@@ -42,6 +62,11 @@ type Run struct {
 	Foreign *Foreign `json:"-"`
 	// Flaw is set for a run that cannot be acted on. Its names still protect resources.
 	Flaw *Flaw `json:"-"`
+
+	// source is the JSON that the run was read from, if that has fields of a later release.
+	source []byte
+	// salvaged is what could be made out of a flawed run.
+	salvaged salvage
 }
 
 // Ending is the durable mark that a run is over.
@@ -50,10 +75,15 @@ type Ending struct {
 	Reason Reason    `json:"reason"`
 	// Quiet is when the owner could start no more creates. It is zero while the owner lives on.
 	Quiet time.Time `json:"quiet,omitzero"`
+	// TreesEnded is when the last process tree of the run's family ended, if that was after At.
+	TreesEnded time.Time `json:"treesEnded,omitzero"`
 	// Clean means that no create was in flight either, so nothing has to settle.
 	Clean bool `json:"clean,omitempty"`
 	// Rebooted is when the machine started again, if a restart killed the owner.
 	Rebooted time.Time `json:"rebooted,omitzero"`
+	// KeptUntil is set if the run's resources are to outlast it, and Keeper once a run has been made for that.
+	KeptUntil time.Time `json:"keptUntil,omitzero"`
+	Keeper    RunID     `json:"keeper,omitempty"`
 }
 
 // Foreign is what is known of a record that rightsize, or a person, wrote.
@@ -69,62 +99,6 @@ type Flaw struct {
 	// Reason is Unparseable, NoRecord, Unrecognised, Refused or OwnerUnknown.
 	Reason Reason
 	Detail string
-}
-
-// Record is a run's entry for one backend and endpoint.
-type Record struct {
-	// Index is the record's place in its run, which never changes.
-	Index int `json:"index"`
-	// Backend is empty in a flawed run, whose names then protect on every backend.
-	Backend  string `json:"backend"`
-	Endpoint string `json:"endpoint,omitempty"`
-	Identity string `json:"identity,omitempty"`
-	Program  string `json:"program,omitempty"`
-	// LocalTo is the only host from which the endpoint can be reached, if there is one.
-	LocalTo   string     `json:"localTo,omitempty"`
-	Kinds     []sdk.Kind `json:"kinds"`
-	Selectors []Selector `json:"selectors,omitempty"`
-	// Done means that all is reaped here, and the run is kept for something else.
-	Done bool `json:"done,omitempty"`
-
-	// Untrusted means that another machine may have written the record. Its Program is then not
-	// run, and its Endpoint is reached only if this machine's own configuration names it.
-	Untrusted bool `json:"-"`
-
-	stem string // Set where the files were found by listing, not through an owner file.
-}
-
-// Selector covers every resource of a kind that carries all of its labels.
-type Selector struct {
-	Kind   sdk.Kind   `json:"kind"`
-	Labels sdk.Labels `json:"labels"`
-	Adopt  bool       `json:"adopt,omitempty"`
-}
-
-// Matches reports whether the selector covers the resource. With no labels it covers nothing.
-func (s Selector) Matches(r sdk.Resource) bool {
-	return s.Kind == r.Kind && len(s.Labels) > 0 && r.Labels.Contain(s.Labels)
-}
-
-// SamePlace reports whether two records may name the same resources. A doubt counts as yes.
-func (r Record) SamePlace(other Record) bool {
-	switch {
-	case r.Backend == "" || other.Backend == "":
-		return true
-	case r.Backend != other.Backend:
-		return false
-	case r.Endpoint == "" || other.Endpoint == "" || r.Identity != "" && r.Identity == other.Identity || r.OtherKey(other):
-		return true
-	}
-	otherMachine := r.LocalTo != other.LocalTo && r.Identity != other.Identity
-	return r.Endpoint == other.Endpoint && !otherMachine
-}
-
-// OtherKey reports whether two endpoints differ only in the identities that end them. Those are two
-// API keys, which may or may not be one account's.
-func (r Record) OtherKey(other Record) bool {
-	address, keyed := strings.CutSuffix(r.Endpoint, r.Identity)
-	return keyed && r.Identity != "" && other.Identity != "" && r.Identity != other.Identity && other.Endpoint == address+other.Identity
 }
 
 // Find returns the run's record for the same backend, endpoint and identity as want.
@@ -143,6 +117,14 @@ func (r Run) Find(want Record) (Record, bool) {
 func (r Run) CheckOpen() error {
 	if r.Ended != nil {
 		return fmt.Errorf("run %s %w (%s)", r.ID, ErrEnded, r.Ended.Reason)
+	}
+	return nil
+}
+
+// CheckWhole fails with the detail of the run's flaw, if it has one.
+func (r Run) CheckWhole() error {
+	if r.Flaw != nil {
+		return errors.New(r.Flaw.Detail)
 	}
 	return nil
 }
@@ -173,4 +155,12 @@ func (r *Run) Merge(record Record) (stored Record, changed bool, err error) {
 	}
 	r.Records[stored.Index] = stored
 	return stored, changed, nil
+}
+
+// Reopen is Merge for an [Amender]. It adds nothing, and fails with ErrNotFound for a record that is done.
+func (r *Run) Reopen(record Record) (stored Record, changed bool, err error) {
+	if stored, found := r.Find(record); found && !stored.Done {
+		return stored, false, nil
+	}
+	return Record{}, false, fmt.Errorf("the record of run %s %w", r.ID, ErrNotFound)
 }

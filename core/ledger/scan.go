@@ -28,16 +28,31 @@ type inventory struct {
 	owned   map[RunID][]fileGroup
 	foreign []fileGroup
 	strange []string
+	// marked holds the foreign runs that have an ended mark.
+	marked map[RunID]bool
 }
 
 // Runs implements [Store].
-func (f *Files) Runs(ctx context.Context, query Query) ([]Run, error) {
-	found, err := f.takeInventory()
+func (f *Files) Runs(ctx context.Context, query Query) (runs []Run, err error) {
+	switch {
+	case query.ID != "":
+		if run, err := f.Get(ctx, query.ID); err == nil && run.Flaw == nil {
+			return []Run{run}, f.checkFolders()
+		}
+	case f.areChildless(query.DescendantsOf):
+		return nil, nil
+	case query.DescendantsOf != nil:
+		runs, err = f.runsThatSay(ctx, `"parent"`)
+		return descendants(sorted(runs), query.DescendantsOf), cmp.Or(err, ctx.Err())
+	case query.Watchdog != "":
+		runs, err = f.runsThatSay(ctx, query.Watchdog)
+		return slices.DeleteFunc(sorted(runs), func(run Run) bool { return !run.mayBeWatchedBy(query.Watchdog) }), cmp.Or(err, ctx.Err())
+	}
+	found, err := f.takeInventory(ctx)
 	if err != nil {
 		return nil, err
 	}
 	wanted := func(id RunID) bool { return query.ID == "" || query.ID == id }
-	onlyOurs := query.Watchdog != "" || query.DescendantsOf != nil
 	var readers []func() (Run, bool)
 	for id, groups := range found.owned {
 		if wanted(id) {
@@ -45,24 +60,28 @@ func (f *Files) Runs(ctx context.Context, query Query) ([]Run, error) {
 		}
 	}
 	for _, group := range found.foreign {
-		if !onlyOurs && wanted(RunID(filepath.Base(group.stem))) {
-			readers = append(readers, group.readForeign)
+		if wanted(RunID(filepath.Base(group.stem))) {
+			readers = append(readers, func() (Run, bool) {
+				run, exists := group.readForeign()
+				if found.marked[run.ID] {
+					run.Ended = f.markOfForeign(run)
+				}
+				return run, exists
+			})
 		}
 	}
-	runs := readAll(ctx, readers)
+	runs = readAll(ctx, readers)
 	for _, path := range found.strange {
-		if id := RunID(filepath.Base(path)); !onlyOurs && wanted(id) {
+		if id := RunID(filepath.Base(path)); wanted(id) {
 			runs = append(runs, Run{ID: id, Foreign: &Foreign{}, Flaw: &Flaw{Reason: Unrecognised, Detail: path + " is not a ledger file"}})
 		}
 	}
+	return sorted(runs), ctx.Err()
+}
+
+func sorted(runs []Run) []Run {
 	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.ID, b.ID) })
-	if query.DescendantsOf != nil {
-		runs = descendants(runs, query.DescendantsOf)
-	}
-	if query.Watchdog != "" {
-		runs = slices.DeleteFunc(runs, func(run Run) bool { return run.Watchdog != query.Watchdog })
-	}
-	return runs, ctx.Err()
+	return runs
 }
 
 func readAll(ctx context.Context, readers []func() (Run, bool)) []Run {
@@ -101,20 +120,20 @@ func descendants(runs []Run, ancestors []RunID) []Run {
 
 // takeInventory lists records before owners. An owner file is written before its records and
 // deleted after them, so a record of ours is never taken for a foreign one.
-func (f *Files) takeInventory() (inventory, error) {
+func (f *Files) takeInventory(ctx context.Context) (inventory, error) {
 	if err := f.checkFolders(); err != nil {
 		return inventory{}, err
 	}
-	found := inventory{owned: map[RunID][]fileGroup{}}
+	found := inventory{owned: map[RunID][]fileGroup{}, marked: map[RunID]bool{}}
 	var groups []fileGroup
 	for _, folder := range []string{sharedDir, privateDir} {
-		more, strange, err := groupFiles(filepath.Join(f.dir, folder))
+		more, strange, err := groupFiles(ctx, filepath.Join(f.dir, folder))
 		if err != nil {
 			return inventory{}, err
 		}
 		groups, found.strange = append(groups, more...), append(found.strange, strange...)
 	}
-	names, err := fileNames(filepath.Join(f.dir, ownersDir))
+	names, err := listFolder(ctx, filepath.Join(f.dir, ownersDir))
 	if err != nil {
 		return inventory{}, err
 	}
@@ -130,7 +149,13 @@ func (f *Files) takeInventory() (inventory, error) {
 			found.foreign = append(found.foreign, group)
 		}
 	}
-	return found, nil
+	if len(found.foreign) > 0 {
+		names, err = fileNames(filepath.Join(f.dir, endedDir))
+		for _, name := range names {
+			found.marked[RunID(name)] = true
+		}
+	}
+	return found, err
 }
 
 func (f *Files) ownerOf(name string, known map[RunID][]fileGroup) (RunID, bool) {
@@ -150,8 +175,8 @@ func (f *Files) ownerOf(name string, known map[RunID][]fileGroup) (RunID, bool) 
 	return "", false
 }
 
-func groupFiles(dir string) (groups []fileGroup, strange []string, err error) {
-	names, err := fileNames(dir)
+func groupFiles(ctx context.Context, dir string) (groups []fileGroup, strange []string, err error) {
+	names, err := listFolder(ctx, dir)
 	places := make(map[string]int, len(names))
 	for _, name := range names {
 		ext := filepath.Ext(name)

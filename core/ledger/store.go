@@ -89,6 +89,19 @@ type removalStore interface {
 	Removals(ctx context.Context) ([]Removal, error)
 }
 
+// Amender is a [Store] in which a run that has ended can still gain names: those of the parts of
+// what it covers, which its remover finds out.
+type Amender interface {
+	// Amend is Add for a record that the run has, whether or not it has ended.
+	Amend(ctx context.Context, id RunID, record Record, entries []Entry) error
+}
+
+// ForeignMarker is a [Store] that has foreign runs.
+type ForeignMarker interface {
+	// MarkForeign stores the mark that such a run is then read with.
+	MarkForeign(ctx context.Context, run Run, ended Ending) error
+}
+
 // Query selects runs by at most one of its fields. The zero Query selects all.
 type Query struct {
 	ID       RunID
@@ -116,13 +129,22 @@ type Cover struct {
 	Run     Run
 	Record  Record
 	Entries []Entry
+	// UnreadNames and UnreadSelectors mean that it has some which cannot be read, and may match anything.
+	UnreadNames, UnreadSelectors bool
 }
+
+// LongestLanding is the longest that a removal which got no answer is waited for.
+const LongestLanding = 5 * time.Second
 
 // Removal announces that resources are about to be removed for a run.
 type Removal struct {
 	Run       RunID          `json:"run"`
 	Place     Record         `json:"place"`
 	Resources []sdk.Resource `json:"resources"`
+	// Releasing holds the names and ids that the run is about to drop, whatever becomes of their resources.
+	Releasing []sdk.Ref `json:"releasing,omitempty"`
+	// Remover says, for people, which process is at work.
+	Remover string `json:"remover,omitempty"`
 	// Abandoned means that the remover died or gave up, perhaps with a request already sent.
 	Abandoned bool `json:"-"`
 }

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,7 +10,7 @@ import (
 )
 
 // Tidy implements [Store]. It removes only files that reaper makes, and only under their lock.
-func (f *Files) Tidy(context.Context) {
+func (f *Files) Tidy(ctx context.Context) {
 	if f.checkFolders() != nil {
 		return
 	}
@@ -21,9 +19,14 @@ func (f *Files) Tidy(context.Context) {
 	}
 	f.tidyLocks(writingDir, func(string) bool { return true })
 	f.tidyLocks(removingDir, func(path string) bool {
-		a, _, _ := readAnnouncement(path)
+		a, whole, _ := readAnnouncement(path)
+		if whole && a.Until.IsZero() && len(a.Resources) > 0 {
+			// Its remover was killed, perhaps a moment ago and with a request on its way.
+			return f.Abandon(ctx, a.Removal, LongestLanding) == nil
+		}
 		return !a.mayLand()
 	})
+	f.tidyForeignMarks()
 }
 
 func (f *Files) tidyLocks(folder string, isStray func(path string) bool) {
@@ -49,9 +52,14 @@ func (f *Files) tidyLedgerFolder(dir string) {
 			})
 		}
 		if id, ok := strings.CutSuffix(name, ".lock"); ok && !present[id+".json"] && filepath.Base(dir) == ownersDir {
-			removeIfFree(f.LockPath(RunID(id)), func() bool {
-				_, err := os.Lstat(f.ownerPath(RunID(id), ".json"))
-				return errors.Is(err, fs.ErrNotExist)
+			removeIfFree(f.LockPath(RunID(id)), func() bool { return isAbsent(f.ownerPath(RunID(id), ".json")) })
+		}
+		if id, ok := strings.CutSuffix(name, selectsExt); ok && !present[id+".json"] && filepath.Base(dir) == ownersDir {
+			removeIfFree(filepath.Join(f.dir, writingDir, id), func() bool {
+				if isAbsent(f.ownerPath(RunID(id), ".json")) {
+					_ = os.Remove(filepath.Join(dir, name))
+				}
+				return true
 			})
 		}
 	}

@@ -1,9 +1,11 @@
 package liveness
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -15,8 +17,21 @@ func hostID() string {
 		}
 		return labelSafe(name) + "-" + digest(name)
 	}
-	name, _ := os.Hostname()
+	name := hostName()
 	return labelSafe(name) + "-" + digest(machineID()+"\x00"+name)
+}
+
+const nameFile = "host-name"
+
+// firstName returns the name that is noted in a folder, and notes the current one if there is none.
+// A link holds it, since that is made whole and only once.
+func firstName(dir, current string) string {
+	path := filepath.Join(dir, nameFile)
+	if _, err := os.Lstat(path); err != nil && os.MkdirAll(dir, 0o700) == nil {
+		_ = os.Symlink(current, path) // A racing process may be first.
+	}
+	noted, _ := os.Readlink(path)
+	return cmp.Or(noted, current)
 }
 
 func digest(s string) string {

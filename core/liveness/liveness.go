@@ -1,8 +1,5 @@
 // Package liveness decides whether a run's owner is alive, dead or unknown. Only dead permits
 // removal, so it takes proof; every doubt is unknown.
-//
-// It is a part of package core. Only core, and the types that core aliases, are the stable API:
-// anything else here may change in any release.
 package liveness
 
 import (
@@ -44,8 +41,10 @@ type Owner struct {
 }
 
 // Identify returns the process that has pid now, as an owner.
-func Identify(pid int) (*Owner, error) {
-	id, err := proc.Identify(pid)
+func Identify(pid int) (*Owner, error) { return identify(proc.Identify, pid) }
+
+func identify(find func(pid int) (proc.Identity, error), pid int) (*Owner, error) {
+	id, err := find(pid)
 	if err != nil {
 		return nil, fmt.Errorf("process %d cannot own a run: %w", pid, err)
 	}
@@ -70,25 +69,16 @@ type Probe struct {
 
 	lock     func(path string) (held bool, file flock.FileID, err error)
 	check    func(proc.Identity) error
+	identify func(pid int) (proc.Identity, error)
 	started  func(pid int) (time.Time, error)
 	bootTime func() time.Time
 }
 
-// NewProbe returns a probe of the real machine.
-func NewProbe() (*Probe, error) {
-	self, err := proc.Self()
-	if err != nil {
-		return nil, err
-	}
-	started := func(pid int) (time.Time, error) {
-		id, err := proc.Identify(pid)
-		return id.Started(), err
-	}
-	return &Probe{
-		Host: hostID(), self: self,
-		lock: flock.Probe, check: proc.Identity.Check, started: started, bootTime: proc.BootTime,
-	}, nil
-}
+// Identify is [Identify] on the probe's machine.
+func (p *Probe) Identify(pid int) (*Owner, error) { return identify(p.identify, pid) }
+
+// PID is the id of the calling process.
+func (p *Probe) PID() int { return p.self.PID }
 
 // IsSelf reports whether the owner is the calling process.
 func (p *Probe) IsSelf(owner Owner) bool { return owner.Identity == p.self }
@@ -99,8 +89,22 @@ func (p *Probe) SameBoot(owner Owner, host string) bool {
 	return owner.Boot == p.self.Boot && (owner.Boot != "" || host == p.Host)
 }
 
-// Judge applies the liveness table. It reads no clock, so a clock step changes nothing.
+// bootSlack allows for a clock that was set just after the machine started.
+const bootSlack = time.Minute
+
+// Judge applies the liveness table. No clock bears on the state, so a clock step cannot change it.
 func (p *Probe) Judge(s Subject) Verdict {
+	verdict := p.judge(s)
+	// Windows gives a boot no id, so there only the times show that a restart came after the owner.
+	if verdict.State == Dead && s.Owner.Boot == "" && p.SameBoot(s.Owner, s.Host) && !s.Owner.Started.IsZero() {
+		if boot := p.bootTime(); s.Owner.Started.Add(bootSlack).Before(boot) {
+			verdict.Rebooted = boot
+		}
+	}
+	return verdict
+}
+
+func (p *Probe) judge(s Subject) Verdict {
 	held, file, lockErr := false, flock.FileID(0), fs.ErrNotExist
 	if s.Owner.Lock != 0 {
 		held, file, lockErr = p.lock(s.LockPath)

@@ -3,6 +3,8 @@ package liveness
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -116,5 +118,31 @@ func TestHostNamesThatDifferStayApartInALabel(t *testing.T) {
 			t.Errorf("%q gives %q, which is unsafe or %q's too", name, id, other)
 		}
 		seen[id] = name
+	}
+}
+
+func TestAMacKeepsTheNameThatItFirstHad(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("making a link needs a privilege there")
+	}
+	dir := filepath.Join(t.TempDir(), "reaper")
+	if first, later := firstName(dir, "home.local"), firstName(dir, "dhcp-17.example.org"); first != "home.local" || later != first {
+		t.Errorf("it was %q, and then %q", first, later)
+	}
+	if got := firstName(filepath.Join(dir, nameFile, "no-folder"), "now"); got != "now" {
+		t.Errorf("where nothing can be written it is %q", got)
+	}
+}
+
+func TestARestartIsSeenWhereBootsHaveNoID(t *testing.T) {
+	booted := time.Now()
+	for started, want := range map[time.Duration]time.Time{-time.Hour: booted, -time.Second: {}, time.Hour: {}} {
+		for _, lock := range []flock.FileID{0, 7} {
+			probe, s := machine{file: lock, process: proc.ErrGone, booted: booted}.probe(), subject("here", "", lock)
+			probe.self.Boot, s.Owner.Started = "", booted.Add(started)
+			if got := probe.Judge(s); got.State != Dead || !got.Rebooted.Equal(want) {
+				t.Errorf("an owner that started %s after the machine, with lock %d: %+v", started, lock, got)
+			}
+		}
 	}
 }

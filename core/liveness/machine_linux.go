@@ -5,6 +5,11 @@ import (
 	"os"
 )
 
+func hostName() string {
+	name, _ := os.Hostname()
+	return name
+}
+
 // machineID avoids gopsutil, whose answer on Linux depends on whether root asks.
 func machineID() string {
 	for _, path := range []string{"/etc/machine-id", "/var/lib/dbus/machine-id"} {

@@ -1,203 +1,166 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
-	"sync/atomic"
-	"time"
 
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/contain"
+	"github.com/reaper/reaper/internal/group"
 )
 
-// stages orders the first looks within a family: process trees, so that nothing is left that could
-// create more, then children, then parents.
-type stages struct {
-	trees *sync.WaitGroup
-	// killed is when the pass last saw one of the trees to its end.
-	killed *atomic.Pointer[time.Time]
-	// looked counts the first looks of one run and its descendants.
-	looked map[*doomed]*sync.WaitGroup
+// familiesAtOnce bounds the memory of a pass, for each set of endpoints.
+const familiesAtOnce = 128
+
+// family is a marked run and its marked descendants, on their way out.
+type family struct {
+	pass *pass
+	head *member
+	// makeRoom lets the next family start, when this one is done or only waits.
+	makeRoom func()
+	shape    decide.Family
+	records  map[ledger.RunID][]*reaping
+
+	// mu guards these, and the run and stage of each member.
+	mu      sync.Mutex
+	members map[ledger.RunID]*member
+	trees   decide.Trees
+	// noteErr is a failure to store when the trees ended.
+	noteErr error
 }
 
-// reapAll reaps each family by itself, so that a slow backend holds up no other run.
-func (p *pass) reapAll(ctx context.Context, over []*doomed) {
-	var families sync.WaitGroup
-	for _, d := range over {
-		p.firstLooks.Add(len(d.Records))
-	}
-	for _, d := range over {
-		if d.parent == nil || d.parent.skip {
-			order := stages{trees: &sync.WaitGroup{}, killed: &atomic.Pointer[time.Time]{}, looked: map[*doomed]*sync.WaitGroup{}}
-			order.killed.Store(&time.Time{})
-			order.count(d)
-			families.Go(func() { p.reapFamily(ctx, d, order) })
+// reapFamilies reaps each family by itself, so that a slow backend holds up no other. One that has
+// had to wait for what another removes is gone through again, for as long as anything moves.
+func (p *pass) reapFamilies(ctx context.Context, members []*member) {
+	var families []*family
+	for _, m := range members {
+		if m.stage == marked && (m.parent == nil || m.parent.stage != marked) {
+			families = append(families, &family{pass: p, head: m})
 		}
 	}
-	families.Wait()
-}
-
-func (s stages) count(d *doomed) {
-	s.looked[d] = &sync.WaitGroup{}
-	s.looked[d].Add(len(d.Records))
-	for _, record := range d.Records {
-		if record.Backend == contain.Backend {
-			s.trees.Add(1)
+	for p.patient = true; len(families) > 0; {
+		before := p.tally.size()
+		var all sync.WaitGroup
+		for _, queue := range byPlaces(families) {
+			all.Go(func() {
+				room := make(chan struct{}, familiesAtOnce)
+				for _, f := range queue {
+					room <- struct{}{}
+					f.makeRoom = sync.OnceFunc(func() { <-room })
+					all.Go(func() { f.reap(ctx) })
+				}
+			})
 		}
-	}
-	for _, child := range d.children {
-		if !child.skip {
-			s.count(child)
-		}
-	}
-}
-
-func (s stages) waitForChildren(d *doomed) {
-	for _, child := range d.children {
-		if !child.skip {
-			s.looked[child].Wait()
-			s.waitForChildren(child)
-		}
+		all.Wait()
+		families = slices.DeleteFunc(families, func(f *family) bool { return f.head.stage != marked })
+		p.patient = p.tally.size() > before
 	}
 }
 
-// reapFamily reports whether the run and all its descendants are forgotten.
-func (p *pass) reapFamily(ctx context.Context, d *doomed, order stages) bool {
-	var work sync.WaitGroup
-	gone := make([]bool, len(d.children))
-	for i, child := range d.children {
-		work.Go(func() {
-			if child.skip {
-				_, err := p.Store.Get(ctx, child.ID)
-				gone[i] = errors.Is(err, ledger.ErrNotFound)
-				return
-			}
-			gone[i] = p.reapFamily(ctx, child, order)
-		})
+// byPlaces puts families that need the same endpoints in one queue.
+func byPlaces(families []*family) [][]*family {
+	var placesOf func(m *member) []string
+	placesOf = func(m *member) (places []string) {
+		for _, record := range m.run.Records {
+			places = append(places, record.Backend+":"+record.Endpoint)
+		}
+		for _, child := range m.children {
+			places = append(places, placesOf(child)...)
+		}
+		return places
 	}
-	afterTrees := sync.OnceValue(func() *doomed { return p.markAgain(ctx, d, order) })
-	results := make([]RecordResult, len(d.Records))
-	for i, record := range d.Records {
-		work.Go(func() {
-			isTree := record.Backend == contain.Backend
-			marked := d
-			if !isTree {
-				marked = afterTrees()
-			}
-			results[i] = p.reapRecord(ctx, marked, record, turn{
-				wait: func() time.Time {
-					if isTree {
-						return time.Time{}
-					}
-					order.trees.Wait()
-					order.waitForChildren(d)
-					return *order.killed.Load()
-				},
-				removed: func() {
-					if isTree {
-						order.killed.Store(new(time.Now()))
-					}
-				},
-				end: sync.OnceFunc(func() {
-					if isTree {
-						order.trees.Done()
-					}
-					order.looked[d].Done()
-					p.firstLooks.Done()
-				}),
+	return group.By(families, func(f *family) string {
+		return strings.Join(slices.Compact(slices.Sorted(slices.Values(placesOf(f.head)))), "\n")
+	})
+}
+
+func (f *family) reap(ctx context.Context) {
+	defer f.makeRoom()
+	if f.members == nil {
+		f.members, f.records = map[ledger.RunID]*member{}, map[ledger.RunID][]*reaping{}
+		f.shape = f.add(f.head)
+	}
+	runSteps(decide.Order(f.shape), func(step decide.Step) { f.do(ctx, step) })
+	if f.head.stage != marked {
+		f.members, f.records = nil, nil
+	}
+}
+
+func (f *family) add(m *member) decide.Family {
+	shape := decide.Family{Run: m.run.ID, Records: m.run.Records}
+	f.members[m.run.ID] = m
+	for _, record := range m.run.Records {
+		f.records[m.run.ID] = append(f.records[m.run.ID], &reaping{family: f, member: m, record: record})
+	}
+	for _, child := range m.children {
+		if child.stage == marked {
+			shape.Children = append(shape.Children, f.add(child))
+		}
+	}
+	return shape
+}
+
+func (f *family) do(ctx context.Context, step decide.Step) {
+	switch step.Verb {
+	case decide.Open:
+		f.records[step.Run][step.Record].open(ctx)
+	case decide.Look:
+		f.records[step.Run][step.Record].firstLook(ctx)
+	case decide.NoteTrees:
+		f.noteTrees(ctx, f.members[step.Run])
+	case decide.Settle:
+		f.records[step.Run][step.Record].settle(ctx)
+	case decide.Finish:
+		f.finish(ctx, f.members[step.Run])
+	case decide.Join:
+	}
+}
+
+// see adds a look at trees to what the family knows, and returns a member's run in the light of it.
+func (f *family) see(m *member, look decide.TreeLook) (ledger.Run, decide.Trees) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.trees = f.trees.With(look)
+	run := m.run
+	run.Ended = new(decide.AfterTrees(*run.Ended, f.trees))
+	return run, f.trees
+}
+
+// noteTrees stores when the trees ended, since a later pass counts from then. A child's owner is
+// often in one of them, so it is judged again.
+func (f *family) noteTrees(ctx context.Context, m *member) {
+	p, stored := f.pass, m.run
+	run, trees := f.see(m, decide.TreeLook{})
+	state := m.state
+	if m.parent != nil && run.Ended.Quiet.IsZero() {
+		state = decide.JudgeRun(p.sweeper.factsOf(run))
+	}
+	revise := func(run *ledger.Run) {
+		run.Ended = cmp.Or(run.Ended, m.run.Ended) // A dry run has stored none.
+		run.Ended = new(decide.AfterTrees(*decide.Mark(*run, state, p.call, now()), trees))
+	}
+	revise(&run)
+	var err error
+	// Where there are only trees, nothing depends on when they ended.
+	matters := len(f.members) > 1 || slices.ContainsFunc(run.Records, func(r ledger.Record) bool { return !decide.IsTrees(r) })
+	if *run.Ended != *stored.Ended && matters && run.Foreign == nil && m.stage == marked {
+		p.withFile(func() {
+			stored, err = p.store.Update(ctx, run.ID, func(run *ledger.Run) error {
+				revise(run)
+				return nil
 			})
 		})
-	}
-	work.Wait()
-	return p.conclude(ctx, afterTrees(), results, !slices.Contains(gone, false), *order.killed.Load())
-}
-
-// markAgain returns a child as it stands once the family's trees have ended. Its owner is often in
-// one of them, and the parent cannot be forgotten while that owner counts as alive.
-func (p *pass) markAgain(ctx context.Context, d *doomed, order stages) *doomed {
-	if d.parent == nil || p.DryRun || !d.Ended.Quiet.IsZero() {
-		return d
-	}
-	order.trees.Wait()
-	later := *d
-	later.standing.Owner = p.judgeOwner(d.Run)
-	err := p.write(func() (err error) {
-		later.Run, err = p.Store.Update(ctx, d.ID, func(run *ledger.Run) error {
-			run.Ended = new(ending(*run, later.standing, p.Force))
-			return nil
-		})
-		return err
-	})
-	if errors.Is(err, ledger.ErrNotFound) { // Its owner has finished it.
-		later.Run = d.Run
-		later.Ended = new(*d.Ended)
-		later.Ended.Quiet = time.Now().UTC()
-	} else if err != nil {
-		return d
-	}
-	return &later
-}
-
-// conclude forgets a run if nothing is left of it, and otherwise notes how far it has got.
-func (p *pass) conclude(ctx context.Context, d *doomed, results []RecordResult, childrenGone bool, treeKilled time.Time) (forgotten bool) {
-	done := finished(d.Records, results)
-	var err error
-	givenUp := slices.ContainsFunc(results, func(result RecordResult) bool { return result.Outcome == ledger.Cleaned })
-	ownerLives := d.Ended.Quiet.IsZero() && !givenUp
-	switch {
-	case ownerLives:
-	case len(done) == len(results) && childrenGone:
-		err = p.write(func() error { return p.Store.Forget(ctx, d.Run) })
-		forgotten = err == nil
-	case d.Foreign == nil && treeKilled.After(d.Ended.Quiet), slices.ContainsFunc(done, func(i int) bool { return !d.Records[i].Done }):
-		err = p.write(func() error { return p.markDone(ctx, d.ID, done, treeKilled) })
-	}
-	records := d.Records
-	if len(results) == 0 {
-		records, results = []ledger.Record{{}}, []RecordResult{{Outcome: ledger.Reaped, Reason: d.Ended.Reason}}
-	}
-	for i, result := range results {
-		switch {
-		case result.Outcome != ledger.Reaped:
-		case err != nil:
-			result.Outcome, result.Detail, result.Transient = ledger.Incomplete, err.Error(), true
-		case ownerLives && !d.fresh && len(result.Resources) == 0:
-			result.Outcome, result.Detail = ledger.Kept, "it has ended, but its owner can still create"
-			result.Reason = p.Judge(ledger.Run{ID: d.ID, Host: d.Host, Owner: d.Owner}).Reason
-		}
-		p.reportRecord(d.ID, records[i], result)
-	}
-	return forgotten
-}
-
-// finished returns the records that need no further look. While a process tree stands, which can
-// create more, there are none.
-func finished(records []ledger.Record, results []RecordResult) (done []int) {
-	for i, result := range results {
-		if result.Outcome == ledger.Reaped || result.Outcome == ledger.Cleaned {
-			done = append(done, i)
-		} else if records[i].Backend == contain.Backend && result.Reason != ledger.WaitingElsewhere {
-			return nil
+		if err == nil {
+			run.Ended = stored.Ended
+		} else if errors.Is(err, ledger.ErrNotFound) { // Its owner has finished it.
+			run.Ended.Quiet, err = now(), nil
 		}
 	}
-	return done
-}
-
-// markDone also notes when a tree stopped creating, since a later pass counts the settle time from then.
-func (p *pass) markDone(ctx context.Context, id ledger.RunID, records []int, treeKilled time.Time) error {
-	_, err := p.Store.Update(ctx, id, func(run *ledger.Run) error {
-		if run.Ended != nil && !run.Ended.Quiet.IsZero() && treeKilled.After(run.Ended.Quiet) {
-			run.Ended.Quiet = treeKilled.UTC()
-		}
-		for _, i := range records {
-			run.Records[i].Done = true
-		}
-		return nil
-	})
-	if errors.Is(err, ledger.ErrNotFound) {
-		return nil
-	}
-	return err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m.run.Ended, f.noteErr = run.Ended, errors.Join(f.noteErr, err)
 }

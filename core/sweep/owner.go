@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
-	"time"
+	"strings"
 
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/group"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -17,110 +21,158 @@ import (
 
 // Release removes named resources, and then forgets them.
 func (s *Sweeper) Release(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
-	found, err := listAll(ctx, conn, []sdk.Filter{{Kind: kind, Names: names}})
+	r, err := s.removerFor(ctx, id, conn)
 	if err != nil {
 		return nil, err
 	}
-	run, err := s.getToLetGo(ctx, id, conn, kind, names)
-	if err != nil {
-		return nil, err
-	}
-	record, ok := run.Find(conn.Record(s.Probe.Host))
-	if !ok {
+	if r.own.Record.Backend == "" {
 		return nil, fmt.Errorf("run %s has tracked nothing at %s:%s", id, conn.Name, conn.Endpoint)
 	}
-	asked := slices.Clone(names)
-	for _, resource := range found {
-		asked = append(asked, resource.Name, resource.ID)
-	}
-	entries, err := s.Store.Lookup(ctx, run, record, kind, asked)
+	return r.release(ctx, kind, names)
+}
+
+// removerFor returns a remover with none of the run's names yet, and no record if the run has none there.
+func (s *Sweeper) removerFor(ctx context.Context, id ledger.RunID, conn *dispatch.Conn) (*remover, error) {
+	run, err := s.Store.Get(ctx, id)
+	err = cmp.Or(err, run.CheckWhole())
+	record, _ := run.Find(conn.Record(s.Probe.Host))
+	return s.newPass(Options{}).newRemover(conn, decide.Release, decide.Cover{Run: run, Record: record}, ledger.Released), err
+}
+
+func (r *remover) release(ctx context.Context, kind sdk.Kind, names []string) ([]ResourceResult, error) {
+	names, err := r.resolve(ctx, kind, names)
 	if err != nil {
 		return nil, err
 	}
-	about := subject{run: id, record: record, reason: ledger.Released}
-	r := s.newPass(Options{}).newRemover(conn, about, newClaim(run, record, conn, entries))
-	results, err := r.remove(ctx, batch{found: found, absent: absentOf(kind, names, found), final: true})
+	// Before anything is read, so that no run hands over what this one is about to drop.
+	letting := r.removalOf(nil)
+	letting.Releasing = absentOf(kind, names, nil)
+	withdraw, err := r.pass.store.Announce(ctx, letting)
+	if err != nil {
+		return nil, err
+	}
+	defer withdraw()
+	b, unmatched, err := r.match(ctx, kind, names)
+	if err != nil {
+		return nil, err
+	}
+	results, err := r.remove(ctx, b)
+	for _, ref := range unmatched {
+		results = append(results, ResourceResult{Ref: ref, Outcome: ledger.Unmatched, Detail: "nothing has that name or id, and the run does not list it"})
+	}
 	return results, errors.Join(err, resourceFailures(results))
 }
 
-// getToLetGo returns a run, unless the names include the sandbox that its job still works in.
-func (s *Sweeper) getToLetGo(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, kind sdk.Kind, names []string) (ledger.Run, error) {
-	run, err := s.Store.Get(ctx, id)
-	if err != nil || !run.HasOpenJob() || kind != sdk.Sandbox || !run.Records[0].SamePlace(conn.Record(s.Probe.Host)) {
-		return run, err
+// shortID is no shorter than what `docker ps` prints, so that no name is taken for one.
+var shortID = regexp.MustCompile(`^[0-9a-f]{12,63}$`)
+
+// resolve puts the whole id in place of each name that is only the start of one.
+func (r *remover) resolve(ctx context.Context, kind sdk.Kind, names []string) ([]string, error) {
+	if !slices.ContainsFunc(names, shortID.MatchString) {
+		return names, nil
 	}
-	found, err := conn.List(ctx, sdk.Filter{Kind: kind, Names: names})
-	if slices.ContainsFunc(found, func(r sdk.Resource) bool { return r.Is(cmp.Or(run.Job.Sandbox.ID, run.Job.Sandbox.Name)) }) {
-		err = fmt.Errorf("job %q works in that sandbox, and its transcript is not saved; use `reaper end %s`", run.Job.ID, id)
+	all, err := r.list(ctx, sdk.Filter{Kind: kind})
+	names = slices.Clone(names)
+	for i, name := range names {
+		ids := map[string]bool{}
+		for _, resource := range all {
+			if shortID.MatchString(name) && strings.HasPrefix(strings.TrimPrefix(resource.ID, "sha256:"), name) {
+				ids[resource.ID] = true
+			}
+		}
+		if len(ids) == 1 && !slices.ContainsFunc(all, func(resource sdk.Resource) bool { return resource.Is(name) }) {
+			names[i] = slices.Collect(maps.Keys(ids))[0]
+		}
 	}
-	return run, err
+	return names, err
+}
+
+// match returns what some names stand for, and those that neither the backend nor the run knows.
+func (r *remover) match(ctx context.Context, kind sdk.Kind, names []string) (b batch, unmatched []sdk.Ref, err error) {
+	if b.found, err = r.list(ctx, sdk.Filter{Kind: kind, Names: names}); err != nil {
+		return b, nil, err
+	}
+	absent := absentOf(kind, names, b.found)
+	if r.intent == decide.Release {
+		err = r.lookUp(ctx, slices.Concat(refsOf(b.found), absent))
+	}
+	for _, ref := range absent {
+		if len(r.own.Names.Entries(ref)) > 0 {
+			b.absent = append(b.absent, ref)
+		} else {
+			unmatched = append(unmatched, ref)
+		}
+	}
+	b.final = true
+	return b, unmatched, err
+}
+
+// lookUp reads the run's entries for some resources, at a cost that does not grow with its list.
+func (r *remover) lookUp(ctx context.Context, refs []sdk.Ref) error {
+	if r.own.Record.Backend == "" {
+		return nil
+	}
+	for _, refs := range group.By(refs, func(ref sdk.Ref) sdk.Kind { return ref.Kind }) {
+		var names []string
+		for _, ref := range refs {
+			names = append(names, decide.Spellings(ref)...)
+		}
+		entries, err := r.pass.store.Lookup(ctx, r.own.Run, r.own.Record, refs[0].Kind, names)
+		if err != nil {
+			return err
+		}
+		maps.Copy(r.own.Names, decide.NamesOf(entries))
+	}
+	return nil
 }
 
 // TakeBack removes what a run has just made and cannot record. The run may be forgotten by now.
 func (s *Sweeper) TakeBack(ctx context.Context, run ledger.Run, conn *dispatch.Conn, made sdk.Resource) error {
-	if now, err := s.Store.Get(ctx, run.ID); err == nil {
-		run = now
-	} else if !errors.Is(err, ledger.ErrNotFound) {
+	r, err := s.removerFor(ctx, run.ID, conn)
+	if errors.Is(err, ledger.ErrNotFound) {
+		r = s.newPass(Options{}).newRemover(conn, decide.TakeBack, decide.Cover{Run: run}, ledger.Released)
+	} else if err != nil {
 		return fmt.Errorf("%s %q stays until the run ends: %w", made.Kind, made.Name, err)
 	}
-	record, known := run.Find(conn.Record(s.Probe.Host))
-	if !known {
-		record = conn.Record(s.Probe.Host)
+	if r.intent = decide.TakeBack; r.own.Record.Backend == "" {
+		r.own.Record = r.place
 	}
-	// However late it has landed, it is no namesake.
-	made.Created = time.Time{}
-	c := newClaim(run, record, conn, []ledger.Entry{{Kind: made.Kind, Name: made.Name}})
-	about := subject{run: run.ID, record: record, reason: ledger.Released}
-	results, err := s.newPass(Options{}).newRemover(conn, about, c).remove(ctx, batch{found: []sdk.Resource{made}, final: true})
+	r.own.Names[sdk.Ref{Kind: made.Kind, Name: made.Name}] = ledger.Tracked
+	results, err := r.remove(ctx, batch{found: []sdk.Resource{made}, final: true})
 	return errors.Join(err, resourceFailures(results))
 }
 
-// Disown makes a run spare named resources, with a receipt that says so.
-func (s *Sweeper) Disown(ctx context.Context, id ledger.RunID, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
-	record := conn.Record(s.Probe.Host)
-	var entries []ledger.Entry
-	var results []ResourceResult
-	for _, name := range names {
-		entries = append(entries, ledger.Entry{Kind: kind, Name: name, Mark: ledger.Disowned})
-		results = append(results, spared(sdk.Resource{Ref: sdk.Ref{Kind: kind, Name: name}}, ledger.LetGo, "it was released with --keep"))
-	}
-	run, err := s.getToLetGo(ctx, id, conn, kind, names)
-	if err == nil {
-		err = s.Store.Add(ctx, id, record, entries)
-	}
+// ReleaseUnrecorded is Release for mode off, which only reads the ledger and gets no receipts.
+// remembered is what the run would have written there.
+func (s *Sweeper) ReleaseUnrecorded(ctx context.Context, run ledger.Run, conn *dispatch.Conn, remembered ledger.Cover, kind sdk.Kind, names []string) ([]ResourceResult, error) {
+	runs, err := s.Store.Runs(ctx, ledger.Query{})
 	if err != nil {
 		return nil, err
 	}
-	// The run may know the same place by another endpoint too.
-	for _, other := range run.Records {
-		if other.Endpoint != record.Endpoint && other.SamePlace(record) && slices.Contains(other.Kinds, kind) {
-			if err := s.Store.Add(ctx, id, other, entries); err != nil {
+	own, entries := decide.Cover{Run: run, Record: conn.Record(s.Probe.Host)}, []ledger.Entry(nil)
+	if i := slices.IndexFunc(runs, func(stored ledger.Run) bool { return stored.ID == run.ID && stored.Foreign == nil }); i >= 0 {
+		if own.Run = runs[i]; own.Run.Flaw != nil {
+			return nil, own.Run.CheckWhole()
+		}
+		if record, known := own.Run.Find(own.Record); known {
+			own.Record = record
+			if entries, err = s.Store.Entries(ctx, own.Run, record); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if conn.HasLifetimes(kind) {
-		err = s.letGo(ctx, run, conn, names, results)
-	}
-	return results, errors.Join(err, s.newPass(Options{}).receipts(context.WithoutCancel(ctx), subject{run: id, record: record}, results))
+	own.Names = decide.NamesOf(slices.Concat(entries, remembered.Entries))
+	own.Record.Selectors = slices.Concat(own.Record.Selectors, remembered.Record.Selectors)
+	p := s.newPass(Options{})
+	p.store = unwritten{Store: s.Store, announces: len(runs) > 0}
+	return p.newRemover(conn, decide.Unrecorded, own, ledger.Released).release(ctx, kind, names)
 }
 
-// RemoveUnrecorded removes named resources for a caller that keeps no ledger, and gets no receipts.
+// RemoveUnrecorded removes named resources for a caller that has no run, by the rules that spare.
 func (s *Sweeper) RemoveUnrecorded(ctx context.Context, conn *dispatch.Conn, kind sdk.Kind, names []string) ([]ResourceResult, error) {
-	found, err := listAll(ctx, conn, []sdk.Filter{{Kind: kind, Names: names}})
-	if err != nil {
-		return nil, err
+	var remembered ledger.Cover
+	for _, name := range names {
+		remembered.Entries = append(remembered.Entries, ledger.Entry{Kind: kind, Name: name, Mark: ledger.Adopted})
 	}
-	var results []ResourceResult
-	for _, ref := range absentOf(kind, names, found) {
-		results = append(results, ResourceResult{Ref: ref, Outcome: ledger.AlreadyGone})
-	}
-	for _, resource := range found {
-		if resource.Labels.KeepAlive() {
-			results = append(results, spared(resource, ledger.KeepAlive, "it is labelled to be kept"))
-		} else {
-			results = append(results, removeNow(ctx, conn, resource.Ref))
-		}
-	}
-	return results, resourceFailures(results)
+	return s.ReleaseUnrecorded(ctx, ledger.Run{}, conn, remembered, kind, names)
 }

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reaper/reaper/core/internal/deadline"
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/text"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -46,30 +47,55 @@ func (s *Sweeper) Reconcile(ctx context.Context, scope Scope, options Options) (
 	if err != nil {
 		return Reconciliation{}, err
 	}
-	if !conn.Capabilities.Labels || !slices.Contains(conn.Kinds, scope.Kind) {
-		return Reconciliation{}, fmt.Errorf("backend %s cannot list a %s by its labels, so it has no scope to reconcile: %w", conn.Name, scope.Kind, errors.ErrUnsupported)
+	var filters []sdk.Filter
+	kinds := conn.KindsMeant(scope.Kind)
+	if scope.Bound != nil && len(kinds) > 1 { // A list of namespaces would otherwise leave all that is in them unbound.
+		return Reconciliation{}, fmt.Errorf("say with --kind what the bound list names; backend %s has %v", conn.Name, kinds)
 	}
-	// Ages count from before the listing, so that a slow one makes nothing look older.
-	began := time.Now()
-	listed, err := listAll(ctx, conn, []sdk.Filter{{Kind: scope.Kind, Labels: scope.Labels}})
+	for _, kind := range kinds {
+		if !conn.Capabilities.Labels || !slices.Contains(conn.Kinds, kind) {
+			return Reconciliation{}, fmt.Errorf("backend %s cannot list a %s by its labels, so it has no scope to reconcile: %w%s",
+				conn.Name, kind, errors.ErrUnsupported, text.Suggest(kind, conn.Kinds))
+		}
+		filters = append(filters, sdk.Filter{Kind: kind, Labels: scope.Labels})
+	}
+	intent, reason := decide.Unbound, ledger.Unbound
+	if scope.Bound == nil {
+		intent, reason = decide.Expired, ledger.Expired
+	}
+	rules := decide.Scope{Labels: scope.Labels, Grace: scope.Grace, Listed: time.Now()}
+	newRemover := func(options Options) *remover {
+		r := s.newPass(options).newRemover(conn, intent, decide.Cover{}, reason)
+		r.scope = rules
+		return r
+	}
+	listed, err := newRemover(options).list(ctx, filters...)
 	if err != nil {
 		return Reconciliation{}, err
 	}
-	kept, orphans, anyBound, err := scope.sort(ctx, listed, began)
-	if err != nil {
-		return Reconciliation{}, fmt.Errorf("cannot tell what is bound, so nothing was removed: %w", err)
+	if scope.Bound != nil {
+		if rules.IsBound, err = scope.Bound(ctx, listed); err != nil {
+			return Reconciliation{}, fmt.Errorf("cannot tell what is bound, so nothing was removed: %w", err)
+		}
 	}
-	about := subject{reason: ledger.Unbound}
-	if scope.Bound == nil {
-		about.reason = ledger.Expired
+	// What is out of scope gets no receipt: every reconcile would repeat it.
+	kept := []ResourceResult{}
+	orphans := slices.DeleteFunc(slices.Clone(listed), func(resource sdk.Resource) bool {
+		d := decide.InScope(intent, rules, resource)
+		if d.Action != decide.Remove {
+			kept = append(kept, resultOf(resource.Ref, d))
+		}
+		return d.Action != decide.Remove
+	})
+	remove := func(options Options) (_ Reconciliation, removals int, failure error) {
+		r, results := newRemover(options), slices.Clip(kept)
+		for _, kind := range kinds {
+			more, err := r.remove(ctx, batch{found: sdk.Filter{Kind: kind}.Select(orphans)})
+			results, failure = append(results, more...), errors.Join(failure, err)
+		}
+		return Reconciliation{Backend: conn.Name, Endpoint: conn.Endpoint, Resources: results, DryRun: options.DryRun}, r.pass.tally.removals(), failure
 	}
-	remove := func(options Options) (Reconciliation, int, error) {
-		p := s.newPass(options)
-		results, err := p.newRemover(conn, about, nil).remove(ctx, batch{found: orphans})
-		all := append(append([]ResourceResult{}, kept...), results...)
-		return Reconciliation{Backend: conn.Name, Endpoint: conn.Endpoint, Resources: all, DryRun: options.DryRun}, p.tally.removals(), err
-	}
-	if scope.Bound != nil && !anyBound && !scope.AllowUnmatched {
+	if scope.Bound != nil && !scope.AllowUnmatched && !slices.ContainsFunc(listed, rules.IsBound) {
 		plan, removals, err := remove(Options{DryRun: true})
 		if err == nil && removals > 0 {
 			err = fmt.Errorf("%w, so all %d would go and nothing was removed; check the bound list, or pass --allow-unmatched", ErrUnmatched, removals)
@@ -78,33 +104,4 @@ func (s *Sweeper) Reconcile(ctx context.Context, scope Scope, options Options) (
 		return plan, err
 	}
 	return withinLimit(options, remove)
-}
-
-func (s Scope) sort(ctx context.Context, listed []sdk.Resource, now time.Time) (kept []ResourceResult, orphans []sdk.Resource, anyBound bool, err error) {
-	isBound := func(sdk.Resource) bool { return false }
-	if s.Bound != nil {
-		if isBound, err = s.Bound(ctx, listed); err != nil {
-			return nil, nil, false, err
-		}
-	}
-	for _, r := range listed {
-		switch {
-		case isBound(r):
-			kept, anyBound = append(kept, spared(r, ledger.Bound, "")), true
-		case s.Bound == nil && !isExpired(r, now):
-			kept = append(kept, spared(r, ledger.NotExpired, ""))
-		case s.Grace > 0 && r.Created.IsZero():
-			kept = append(kept, spared(r, ledger.Young, "its age is unknown"))
-		case s.Grace > 0 && now.Sub(r.Created) < s.Grace:
-			kept = append(kept, spared(r, ledger.Young, "it is younger than "+s.Grace.String()))
-		default:
-			orphans = append(orphans, r)
-		}
-	}
-	return kept, orphans, anyBound, nil
-}
-
-func isExpired(r sdk.Resource, now time.Time) bool {
-	hard := deadline.Labelled(r)
-	return !hard.IsZero() && now.After(hard)
 }

@@ -1,43 +1,49 @@
 package sweep
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/group"
 	"github.com/reaper/reaper/sdk"
 )
 
-// subject is what receipts are written about.
-type subject struct {
-	run    ledger.RunID
-	record ledger.Record
-	reason ledger.Reason
-}
+// mostBequests bounds the rounds of a batch whose heirs keep changing.
+const mostBequests = 8
 
-// remover makes every removal that has a receipt.
+// remover makes every removal, for one record of one run, or for a reconcile.
 type remover struct {
-	*pass
-	conn  *dispatch.Conn
-	place ledger.Record
-	about subject
-	// claim is nil in reconcile, which acts for no run.
-	claim *claim
-	// patient defers a resource whose user the pass has not met yet.
-	patient bool
+	pass   *pass
+	conn   *dispatch.Conn
+	place  ledger.Record
+	intent decide.Intent
+	own    decide.Cover
+	scope  decide.Scope
+	about  subject
+	// heirs get all that a reap would remove, while they are not over. A dry run has only a plan of a new keeper.
+	heirs         []ledger.RunID
+	plannedKeeper *ledger.Run
 	// receipted keeps a second look from repeating a receipt.
 	receipted map[ResourceResult]bool
+	// ledgerFailed means that it was not the backend that ended the last look.
+	ledgerFailed bool
 }
 
-func (p *pass) newRemover(conn *dispatch.Conn, about subject, c *claim) *remover {
-	about.record.Backend, about.record.Endpoint = conn.Name, conn.Endpoint
-	return &remover{pass: p, conn: conn, place: conn.Record(p.Probe.Host), about: about, claim: c, receipted: map[ResourceResult]bool{}}
+func (p *pass) newRemover(conn *dispatch.Conn, intent decide.Intent, own decide.Cover, reason ledger.Reason) *remover {
+	place := conn.Record(p.sweeper.Probe.Host)
+	if own.Settle = conn.Settle; own.Names == nil {
+		own.Names = decide.Names{}
+	}
+	return &remover{
+		pass: p, conn: conn, place: place, intent: intent, own: own,
+		about: subject{run: own.Run.ID, brief: own.Run.Brief(), record: place, reason: reason}, receipted: map[ResourceResult]bool{},
+	}
 }
 
 // batch is resources of one kind.
@@ -48,131 +54,175 @@ type batch struct {
 	final bool
 }
 
-// remove spares or removes each resource, writes the receipts, and only then drops the names. It
-// returns no result for a resource that it defers.
+// verdict is a resource on its way through a batch.
+type verdict struct {
+	resource sdk.Resource
+	ties     sdk.Ties
+	decision decide.Decision
+	// result has no outcome until the decision is carried out.
+	result ResourceResult
+	// survivors were in it, and were left running.
+	survivors []sdk.Ref
+}
+
+// remove takes a batch through the protocol, and then the parts of what has gone.
 func (r *remover) remove(ctx context.Context, b batch) ([]ResourceResult, error) {
-	results := make([]ResourceResult, len(b.found), len(b.found)+len(b.absent))
-	var candidates []sdk.Resource
-	var places []int
-	for i, resource := range b.found {
-		if results[i] = r.screen(ctx, resource); results[i].Outcome == "" {
-			candidates, places = append(candidates, resource), append(places, i)
+	verdicts := r.screen(ctx, b.found)
+	results, err := r.removeAnnounced(ctx, verdicts, b)
+	var parts []sdk.Ref
+	for _, v := range verdicts {
+		if v.result.isGone() {
+			parts = append(parts, v.ties.Parts...)
 		}
 	}
-	if len(candidates) > 0 {
+	for _, refs := range group.By(parts, func(ref sdk.Ref) sdk.Kind { return ref.Kind }) {
+		found, partErr := r.listRefs(ctx, refs)
+		if partErr == nil {
+			var more []ResourceResult
+			more, partErr = r.remove(ctx, batch{found: found, final: b.final})
+			results = append(results, more...)
+		}
+		err = errors.Join(err, partErr)
+	}
+	return results, err
+}
+
+// screen settles what stays whatever other runs cover.
+func (r *remover) screen(ctx context.Context, found []sdk.Resource) []*verdict {
+	g, verdicts := r.gathering(), make([]*verdict, len(found))
+	for i, resource := range found {
+		verdicts[i] = &verdict{resource: resource}
+		if facts, err := g.ownFacts(ctx, resource); err != nil {
+			failAll(verdicts[i:i+1], err)
+		} else if d := decide.Screen(facts); d.Action != decide.Remove {
+			verdicts[i].result = resultOf(resource.Ref, d)
+		}
+	}
+	return verdicts
+}
+
+// removeAnnounced is the protocol: announce, look for other holders, remove, write the receipts,
+// drop the names, withdraw.
+func (r *remover) removeAnnounced(ctx context.Context, verdicts []*verdict, b batch) ([]ResourceResult, error) {
+	if open := undecided(verdicts); len(open) > 0 {
 		defer r.conn.Occupy()()
-		withdraw, rivals, err := r.announce(ctx, candidates)
-		defer withdraw()
-		var removing errgroup.Group
-		removing.SetLimit(4 * r.conn.Concurrency) // The rest of them are waiting to retry.
-		for i, resource := range candidates {
-			if err != nil {
-				results[places[i]] = failed(resource.Ref, sdk.Retry(err, 0))
-				continue
-			}
-			removing.Go(func() error {
-				results[places[i]] = r.removeOne(ctx, resource, rivals)
+		withdraw, err := r.pass.store.Announce(ctx, r.removalOf(open))
+		if r.ledgerFailed = err != nil; err == nil {
+			defer withdraw()
+			err = r.carryOut(ctx, open)
+		}
+		failAll(undecided(open), err)
+		r.abandon(ctx, open)
+	}
+	r.pass.tally.note(r.own.Run.ID, r.place, verdicts)
+	return r.account(ctx, verdicts, b)
+}
+
+// carryOut gathers, decides and applies, in rounds: a hand-over has to be confirmed, and a resource
+// may have to wait for a user in the same batch.
+func (r *remover) carryOut(ctx context.Context, open []*verdict) error {
+	if err := r.examine(ctx, open); err != nil {
+		return err
+	}
+	for bequests := 0; ; {
+		if open = undecided(open); len(open) == 0 {
+			return nil
+		}
+		if err := r.decide(ctx, open); err != nil {
+			return err
+		}
+		bequeathed, err := r.bequeath(ctx, open)
+		if err == nil {
+			err = r.listParts(ctx, open)
+		}
+		if err != nil {
+			return err
+		}
+		var applying errgroup.Group
+		for _, v := range open {
+			applying.Go(func() error {
+				r.apply(ctx, v)
 				return nil
 			})
 		}
-		_ = removing.Wait()
-		r.abandon(ctx, b.found, results)
-	}
-	results = slices.DeleteFunc(results, func(result ResourceResult) bool { return result.Outcome == "" })
-	for _, ref := range b.absent {
-		results = append(results, ResourceResult{Ref: ref, Outcome: ledger.AlreadyGone})
-	}
-	r.tally.note(r.place, results)
-	return results, r.settleAccounts(ctx, results, b)
-}
-
-func (r *remover) removeOne(ctx context.Context, resource sdk.Resource, rivals []rival) ResourceResult {
-	if result := r.screenRivals(ctx, resource, rivals); result.Outcome != "" {
-		return result
-	}
-	if result, err := r.screenUsers(ctx, resource); result.Outcome != "" || err != nil {
-		return result
-	}
-	if !r.tally.spend(r.place, resource.Ref, r.MaxRemove) {
-		return failed(resource.Ref, errors.New("it appeared after the plan was made, and is past --max-remove"))
-	}
-	if r.DryRun {
-		return ResourceResult{Ref: resource.Ref, Outcome: ledger.Removed}
-	}
-	result := removeNow(ctx, r.conn, resource.Ref)
-	r.Logger.Debug("removal", "run", r.about.run, "backend", r.conn.Name, "kind", resource.Kind, "name", resource.Name, "outcome", result.Outcome)
-	if r.Progress != nil {
-		r.Progress(result)
-	}
-	return result
-}
-
-func removeNow(ctx context.Context, conn *dispatch.Conn, ref sdk.Ref) ResourceResult {
-	err := conn.Remove(ctx, ref)
-	switch {
-	case err == nil:
-		return ResourceResult{Ref: ref, Outcome: ledger.Removed}
-	case sdk.Classify(err).Class == sdk.Gone:
-		return ResourceResult{Ref: ref, Outcome: ledger.AlreadyGone}
-	}
-	result := failed(ref, err)
-	result.unanswered = ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)
-	return result
-}
-
-// settleAccounts writes a receipt for each result, and then drops the names that are done with.
-func (r *remover) settleAccounts(ctx context.Context, results []ResourceResult, b batch) error {
-	var news []ResourceResult
-	var done []ledger.Entry
-	unfinished := map[ledger.Entry]bool{} // One name can stand for several resources.
-	if r.claim != nil {
-		decided := make(map[sdk.Ref]bool, len(results))
-		for _, result := range results {
-			decided[result.Ref] = r.isDoneWith(result, b.final)
-			if decided[result.Ref] {
-				done = append(done, r.claim.entriesFor(result.Ref)...)
-			}
+		_ = applying.Wait()
+		r.pass.tally.note(r.own.Run.ID, r.place, open)
+		waiting := undecided(open)
+		if bequeathed {
+			bequests++
 		}
-		for _, resource := range b.found {
-			for _, entry := range r.claim.entriesFor(resource.Ref) {
-				unfinished[entry] = unfinished[entry] || !decided[resource.Ref]
+		if bequests > mostBequests {
+			return errors.New("the runs that it would be handed over to keep changing")
+		}
+		if !bequeathed && len(waiting) == len(open) {
+			for _, v := range waiting {
+				v.result = resultOf(v.resource.Ref, v.decision)
 			}
 		}
 	}
-	for _, result := range results {
-		interrupted := result.Outcome == ledger.Failed && ctx.Err() != nil
-		if !r.receipted[result] && !interrupted && (b.final || result.Outcome != ledger.Spared) {
-			r.receipted[result], news = true, append(news, result)
-		}
-	}
-	ctx = context.WithoutCancel(ctx)
-	if err := r.receipts(ctx, r.about, news); err != nil {
+}
+
+// examine asks the backend what the listing could not say. A resource with no id is listed again,
+// since its name may have passed to another before the announcement.
+func (r *remover) examine(ctx context.Context, open []*verdict) error {
+	nameless := slices.DeleteFunc(slices.Clone(open), func(v *verdict) bool { return v.resource.ID != "" })
+	found, err := r.listRefs(ctx, refsOf(resourcesOf(nameless)))
+	if err != nil {
 		return err
 	}
-	done = slices.DeleteFunc(done, func(e ledger.Entry) bool { return unfinished[e] || e.Mark == ledger.Disowned })
-	if len(done) == 0 {
-		return nil
+	current := make(map[sdk.Ref]sdk.Resource, len(found))
+	for _, resource := range found {
+		current[resource.Ref] = resource
 	}
-	r.claim.drop(done)
-	return r.write(func() error { return r.Store.Drop(ctx, r.claim.run, r.claim.record, done) })
-}
-
-func (r *remover) isDoneWith(result ResourceResult, final bool) bool {
-	// A run that goes on can try again when the user has gone.
-	stillWanted := result.Reason == ledger.InUse && r.claim.run.Ended == nil
-	return result.isGone() || result.Outcome == ledger.Spared && final && !stillWanted
-}
-
-func (p *pass) receipts(ctx context.Context, about subject, results []ResourceResult) error {
-	if len(results) == 0 {
-		return nil
-	}
-	receipts := make([]ledger.Receipt, len(results))
-	for i, r := range results {
-		receipts[i] = ledger.Receipt{
-			Time: time.Now().UTC(), Host: p.Probe.Host, Run: about.run, Backend: about.record.Backend, Endpoint: about.record.Endpoint,
-			Kind: r.Kind, Name: r.Name, ID: r.ID, Outcome: r.Outcome, Reason: cmp.Or(r.Reason, about.reason), Detail: r.Detail,
+	for _, v := range nameless {
+		if resource, exists := current[v.resource.Ref]; exists {
+			v.resource = resource
+		} else {
+			v.result = ResourceResult{Ref: v.resource.Ref, Outcome: ledger.AlreadyGone}
 		}
 	}
-	return p.write(func() error { return p.Store.WriteReceipts(ctx, receipts) })
+	all, err := r.conn.Examine(ctx, refsOf(resourcesOf(undecided(open))))
+	ties := make(map[sdk.Ref]sdk.Ties, len(all))
+	var parts []sdk.Ref
+	for _, t := range all {
+		ties[t.Ref], parts = t, append(parts, t.Parts...)
+	}
+	for _, v := range open {
+		v.ties = ties[v.resource.Ref]
+	}
+	if err == nil && r.intent == decide.Release {
+		err = r.lookUp(ctx, parts)
+	}
+	return err
+}
+
+func (r *remover) decide(ctx context.Context, open []*verdict) error {
+	ties := make(map[sdk.Ref]sdk.Ties, len(open))
+	for _, v := range open {
+		ties[v.resource.Ref] = v.ties
+	}
+	facts, err := r.gathering().facts(ctx, resourcesOf(open), ties)
+	for i, f := range facts {
+		open[i].decision = decide.Decide(f)
+	}
+	return err
+}
+
+func undecided(verdicts []*verdict) []*verdict {
+	return slices.DeleteFunc(slices.Clone(verdicts), func(v *verdict) bool { return v.result.Outcome != "" })
+}
+
+func resourcesOf(verdicts []*verdict) []sdk.Resource {
+	resources := make([]sdk.Resource, len(verdicts))
+	for i, v := range verdicts {
+		resources[i] = v.resource
+	}
+	return resources
+}
+
+// failAll is for a failure of the ledger or a listing, which a later try may not meet.
+func failAll(verdicts []*verdict, err error) {
+	for _, v := range verdicts {
+		v.result = failed(v.resource.Ref, sdk.Retry(err, 0))
+	}
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -38,6 +38,23 @@ type RunStatus struct {
 	// Foreign means that rightsize, or a person, wrote the record.
 	Foreign bool           `json:"foreign,omitempty"`
 	Records []RecordStatus `json:"records"`
+
+	ledger.About
+	Job  string      `json:"job,omitempty"`
+	Exit ledger.Exit `json:"exit,omitzero"`
+	// KeptFor is set in a run that only keeps another's resources, until its deadline.
+	KeptFor ledger.RunID `json:"keptFor,omitempty"`
+	// Lingers means that it is such a run, and that the next run of its name resumes it.
+	Lingers bool `json:"lingers,omitempty"`
+}
+
+// Brief is what the run's receipts would say of it.
+func (r RunStatus) Brief() ledger.Brief {
+	brief := ledger.Brief{About: r.About, Job: r.Job, Parent: r.Parent, KeptFor: r.KeptFor, Exit: r.Exit}
+	if r.Verdict == Over {
+		brief.Ended = r.Reason
+	}
+	return brief
 }
 
 // RecordStatus describes what a run covers at one endpoint.
@@ -48,9 +65,11 @@ type RecordStatus struct {
 	WaitingFor string            `json:"waitingFor,omitempty"`
 	Names      []ledger.Entry    `json:"names"`
 	Selectors  []ledger.Selector `json:"selectors,omitempty"`
-	// Resources is what the backend has of them, labelled ones too. Only Inspect asks it.
+	// Resources is what the backend has of them, labelled ones too. Only Inspect and Survey ask it.
 	Resources []sdk.Resource `json:"resources,omitempty"`
-	Error     string         `json:"error,omitempty"`
+	// Processes are those in its process trees: a program's name, and its pid as the id.
+	Processes []sdk.Ref `json:"processes,omitempty"`
+	Error     string    `json:"error,omitempty"`
 }
 
 // Status describes every run, oldest first, from the ledger alone.
@@ -86,14 +105,19 @@ func (s *Sweeper) survey(ctx context.Context, recordsOf func(ledger.Run) []Recor
 	return statuses, nil
 }
 
-// Inspect describes one run, and asks its backends what it covers there.
-func (s *Sweeper) Inspect(ctx context.Context, id ledger.RunID) (RunStatus, error) {
+// StatusOf is Status for one run.
+func (s *Sweeper) StatusOf(ctx context.Context, id ledger.RunID) (RunStatus, error) {
+	_, status, err := s.read(ctx, id)
+	return status, err
+}
+
+func (s *Sweeper) read(ctx context.Context, id ledger.RunID) (ledger.Run, RunStatus, error) {
 	runs, err := s.Store.Runs(ctx, ledger.Query{ID: id})
-	if err != nil {
-		return RunStatus{}, err
+	if err == nil && len(runs) == 0 {
+		err = fmt.Errorf("run %q %w", id, ledger.ErrNotFound)
 	}
-	if len(runs) == 0 {
-		return RunStatus{}, fmt.Errorf("run %q %w", id, ledger.ErrNotFound)
+	if err != nil {
+		return ledger.Run{}, RunStatus{}, err
 	}
 	run := runs[0]
 	status := s.describe(run, func(id ledger.RunID) (ledger.Run, bool) {
@@ -101,31 +125,40 @@ func (s *Sweeper) Inspect(ctx context.Context, id ledger.RunID) (RunStatus, erro
 		return parent, err == nil
 	})
 	status.Records = s.describeRecords(ctx, run)
+	return run, status, nil
+}
+
+// Inspect describes one run, and asks its backends what it covers there.
+func (s *Sweeper) Inspect(ctx context.Context, id ledger.RunID) (RunStatus, error) {
+	run, status, err := s.read(ctx, id)
+	if err != nil {
+		return status, err
+	}
 	pool := dispatch.NewPassPool(s.Catalog)
 	defer pool.Close()
 	for i, record := range run.Records {
 		if r := &status.Records[i]; run.Flaw == nil && r.WaitingFor == "" && r.Error == "" {
-			if r.Resources, err = s.covered(ctx, pool, run, record); err != nil {
-				r.Error = err.Error()
-			}
+			covered, err := s.covered(ctx, pool, run, record)
+			s.fill(r, record, covered, err)
 		}
 	}
 	return status, nil
 }
 
 func (s *Sweeper) describe(run ledger.Run, find func(ledger.RunID) (ledger.Run, bool)) RunStatus {
-	standing := s.Judge(run)
+	facts := s.factsOf(run)
+	facts.EndedAncestor = s.endedAncestor(run, find)
+	state := decide.JudgeRun(facts)
 	status := RunStatus{
-		ID: run.ID, Verdict: Unknown, Reason: standing.Reason, Evidence: standing.Owner.Evidence,
+		ID: run.ID, Verdict: Alive, Reason: state.Reason, Evidence: state.Owner.Evidence,
 		Host: run.Host, Parent: run.Parent, Began: run.Began, Deadline: run.Deadline,
+		About: run.About, Job: run.Brief().Job, Exit: run.Exit, KeptFor: run.Brief().KeptFor,
+		Lingers: run.Keeps != nil && run.Keeps.Linger > 0,
 	}
-	switch ancestor := s.endedAncestor(run, find); {
-	case standing.Over:
+	if state.IsDue() {
 		status.Verdict = Over
-	case ancestor != "":
-		status.Verdict, status.Reason, status.Evidence = Over, ledger.ParentEnded, fmt.Sprintf("run %s is over", ancestor)
-	case standing.Owner.State == liveness.Alive:
-		status.Verdict = Alive
+	} else if state.Phase == decide.Unknown {
+		status.Verdict = Unknown
 	}
 	if run.Owner != nil {
 		status.OwnerPID = run.Owner.PID
@@ -147,7 +180,7 @@ func (s *Sweeper) describeRecords(ctx context.Context, run ledger.Run) []RecordS
 			r.WaitingFor = record.LocalTo
 		}
 		entries, err := s.Store.Entries(ctx, run, record)
-		if r.Names = append([]ledger.Entry{}, entries...); err != nil {
+		if r.Names = slices.DeleteFunc(append([]ledger.Entry{}, entries...), decide.IsNote); err != nil {
 			r.Error = err.Error()
 		}
 		records = append(records, r)
@@ -173,17 +206,16 @@ func (s *Sweeper) covered(ctx context.Context, pool *dispatch.Pool, run ledger.R
 	if err != nil {
 		return nil, err
 	}
-	entries, err := s.Store.Entries(ctx, run, record)
+	r, err := s.surveyor(ctx, conn, run, record)
 	if err != nil {
 		return nil, err
 	}
-	c := newClaim(run, record, conn, entries)
 	for _, kind := range conn.Kinds {
-		found, _, err := c.find(ctx, kind)
+		found, _, err := r.find(ctx, kind)
 		if err != nil {
 			return nil, err
 		}
-		resources = append(resources, slices.DeleteFunc(found, func(r sdk.Resource) bool { return !c.covers(r) })...)
+		resources = append(resources, slices.DeleteFunc(found, func(resource sdk.Resource) bool { return !r.own.Covers(resource) })...)
 	}
 	return resources, nil
 }

@@ -27,12 +27,13 @@ func (w *watch) followJob(ctx context.Context, run ledger.Run) bool {
 		select {
 		case <-ctx.Done():
 			return false
-		case <-time.After(nap):
+		case <-w.news:
+		case <-time.After(min(nap, jobPoll-run.ReadAt.Sub(probed))):
 		}
-		switch now, err := w.Store.Get(ctx, run.ID); {
+		switch now, err := w.get(ctx, run.ID); {
 		case err == nil:
 			run, sure = now, time.Now()
-		case errors.Is(err, ledger.ErrNotFound), time.Since(sure) > patience:
+		case errors.Is(err, ledger.ErrNotFound), time.Since(sure) > w.doubtLimit && !w.lives(run):
 			return false
 		}
 	}

@@ -10,19 +10,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/reaper/reaper/internal/contain"
 	"github.com/reaper/reaper/internal/journal"
 )
-
-// waitingShell stands in for an idle watchdog, in a fraction of the memory.
-const waitingShell = `trap '' HUP INT TERM; read -r order; [ "$order" = quit ] || exec "$0" watchdog`
-
-const shell = "/bin/sh"
 
 // withheld are the variables by which CI runners find a job's processes, and a run its own.
 var withheld = []string{
@@ -45,34 +38,65 @@ type Program struct {
 type Handle struct {
 	orders *os.File
 	exited chan struct{}
+	env    *map[string]string
+}
+
+// Published returns what the watchdog has given to [Publish]. One of the first release gives nothing.
+func (h *Handle) Published() (env map[string]string, ok bool) {
+	if h.env == nil {
+		return nil, false
+	}
+	return *h.env, true
+}
+
+// Heirlooms are open files by which a watchdog does without what has been deleted since it started.
+type Heirlooms struct {
+	// Program is its own executable, and Will the owner's copies of its runs.
+	Program, Will *os.File
+	// Plugins are by backend.
+	Plugins map[string]*os.File
 }
 
 // Start starts a watchdog. One for a single run needs no more of its starter than Detach.
 func Start(ctx context.Context, program Program, config Config) (*Handle, error) {
+	return StartWith(ctx, program, config, Heirlooms{})
+}
+
+// StartWith is Start for an owner that has something to leave.
+func StartWith(ctx context.Context, program Program, config Config, heirlooms Heirlooms) (*Handle, error) {
 	encoded, err := json.Marshal(config)
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(program.Path, "watchdog")
-	_, shellErr := os.Stat(shell)
-	deferred := program.Installed && config.Run == "" && runtime.GOOS != "windows" && shellErr == nil
-	if deferred {
-		cmd = exec.Command(shell, "-c", waitingShell, program.Path)
-	}
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), isWithheld), configVariable+"="+string(encoded))
-	cmd.Dir = filepath.VolumeName(program.Path) + string(filepath.Separator) // Keeps no folder busy.
-
-	theirs, orders, err := os.Pipe()
+	stdin, orders, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
-	cmd.Stdin = theirs
+	defer stdin.Close()
 	h := &Handle{orders: orders, exited: make(chan struct{})}
-	if deferred {
-		err = h.launch(cmd)
-	} else {
-		err = h.launchAndGreet(ctx, cmd, config.CallTimeout)
+	// It is not this process's child, so the end of its output is the sign of its exit.
+	output, stdout, err := os.Pipe()
+	if err != nil {
+		h.Detach()
+		return nil, err
+	}
+	cmd := exec.Command(program.Path, "watchdog")
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), isWithheld), configVariable+"="+string(encoded))
+	cmd.Dir = filepath.VolumeName(program.Path) + string(filepath.Separator) // Keeps no folder busy.
+	cmd.Stdin, cmd.Stdout = stdin, stdout
+	started, err := startOrphan(cmd, program.Installed && config.Run == "", heirlooms)
+	stdout.Close()
+	greeting := make(chan error, 1)
+	go func() {
+		defer close(h.exited)
+		defer output.Close()
+		greeting <- h.awaitReady(output)
+		_, _ = io.Copy(io.Discard, output)
+	}()
+	if err == nil && !started.deferred {
+		if err = awaitGreeting(ctx, greeting, config.CallTimeout); err != nil && h.Alive() {
+			started.kill()
+		}
 	}
 	if err != nil {
 		h.Detach()
@@ -81,54 +105,39 @@ func Start(ctx context.Context, program Program, config Config) (*Handle, error)
 	return h, nil
 }
 
+// orphan is a watchdog that has been started.
+type orphan struct {
+	// deferred means that a shell waits in its place, and says nothing.
+	deferred bool
+	kill     func()
+}
+
 func isWithheld(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return slices.Contains(withheld, strings.ToUpper(name))
+	return slices.Contains(withheld, strings.ToUpper(name)) || name == heirloomsVariable
 }
 
-func (h *Handle) launch(cmd *exec.Cmd) error {
-	if err := contain.Detach(cmd); err != nil {
-		return err
-	}
-	go func() {
-		_ = cmd.Wait() // What went wrong is in its log.
-		close(h.exited)
-	}()
-	return nil
-}
-
-func (h *Handle) launchAndGreet(ctx context.Context, cmd *exec.Cmd, patience time.Duration) error {
-	greeting, theirs, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer greeting.Close()
-	cmd.Stdout = theirs
-	err = h.launch(cmd)
-	theirs.Close()
-	if err != nil {
-		return err
-	}
-	answer := make(chan error, 1)
-	go func() { answer <- awaitReady(greeting) }()
+func awaitGreeting(ctx context.Context, greeting <-chan error, patience time.Duration) error {
 	select {
-	case err = <-answer:
+	case err := <-greeting:
+		return err
 	case <-ctx.Done():
-		err = ctx.Err()
+		return ctx.Err()
 	case <-time.After(max(patience, 30*time.Second)):
-		err = errors.New("it did not answer")
+		return errors.New("it did not answer")
 	}
-	if err != nil {
-		_ = cmd.Process.Kill() // It may have exited already.
-	}
-	return err
 }
 
 // awaitReady skips whatever an embedder's own start-up prints.
-func awaitReady(greeting io.Reader) error {
+func (h *Handle) awaitReady(greeting io.Reader) error {
 	for lines := bufio.NewScanner(greeting); lines.Scan(); {
 		if lines.Text() == readyLine {
 			return nil
+		}
+		if encoded, ok := strings.CutPrefix(lines.Text(), environPrefix); ok {
+			if err := json.Unmarshal([]byte(encoded), &h.env); err != nil {
+				return err
+			}
 		}
 		if cause, failed := strings.CutPrefix(lines.Text(), failurePrefix); failed {
 			return errors.New(cause)
@@ -146,6 +155,9 @@ func (h *Handle) Alive() bool {
 		return true
 	}
 }
+
+// Exited is closed when the watchdog has gone.
+func (h *Handle) Exited() <-chan struct{} { return h.exited }
 
 // Wake makes the watchdog read the ledger: a run has a deadline, or was closed with work left.
 func (h *Handle) Wake() { h.send(wake) }

@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,15 +15,19 @@ import (
 )
 
 const (
-	// ownerPoll and ledgerPoll apply only where no pipe tells of the owner's death.
-	ownerPoll  = 50 * time.Millisecond
+	// ledgerPoll applies while a run that has ended is left to another.
 	ledgerPoll = time.Second
-	// longestNap bounds a wait for a deadline, since timers stand still while a machine sleeps.
+	// longestNap bounds a wait for news that no bell brings, and each timer, since timers stand still
+	// while a machine sleeps.
 	longestNap = 10 * time.Second
+	// longestRest is longestNap for files, each change to which the keeper of their copy tells of.
+	longestRest = time.Minute
 	// endersTurn is how long a run is left to the command that has ended it.
 	endersTurn = 10 * time.Second
 	// patience is how long failures are retried before they are left to the next sweep.
 	patience = time.Minute
+	// longestOutage is patience for a ledger that cannot be read or written.
+	longestOutage = time.Hour
 )
 
 // stage is how far a run has come, as its watchdog sees it.
@@ -43,8 +48,16 @@ type watch struct {
 	// orders is nil once there is no pipe from an owner.
 	orders <-chan order
 	sweep  func()
-	// doubtLimit is how long runs are watched with no sign that their owner lives.
-	doubtLimit time.Duration
+	// bereaved is called when that pipe closes, and before a dead owner's run is reaped, since a shared
+	// ledger can tell of the death first.
+	bereaved func()
+	// news says that the ledger is worth reading again.
+	news chan struct{}
+	// isTold means that there is news of every change.
+	isTold bool
+	// doubtLimit is how long an outage is sat out with no sign that an owner lives, and retryIn the
+	// wait before the next try.
+	doubtLimit, retryIn time.Duration
 	// known holds the runs that were still to be watched when the ledger last answered.
 	known []ledger.Run
 
@@ -56,21 +69,23 @@ type watch struct {
 
 func newWatch(sweeper *sweep.Sweeper, config Config) *watch {
 	return &watch{
-		Sweeper: sweeper, query: ledger.Query{ID: config.Run, Watchdog: config.Token}, doubtLimit: patience,
+		Sweeper: sweeper, query: ledger.Query{ID: config.Run, Watchdog: config.Token}, doubtLimit: longestOutage,
+		bereaved: func() {}, news: make(chan struct{}, 1),
 		reached: map[ledger.RunID]stage{}, finished: make(chan []ledger.RunID),
 	}
 }
 
 func (w *watch) run(ctx context.Context) {
-	for sure := time.Now(); ctx.Err() == nil; {
-		runs, err := w.Store.Runs(ctx, w.query)
-		if err != nil {
+	for sure, failing := time.Now(), false; ctx.Err() == nil; {
+		runs, err := w.read(ctx)
+		if err != nil && !failing {
 			w.Logger.Warn("cannot read the ledger", "error", err)
 		}
+		failing = err != nil
 		watched := w.dispatch(ctx, runs)
-		var doubts bool
+		doubts, limit := false, w.doubtLimit
 		if err == nil {
-			w.known = watched
+			w.known, w.retryIn, limit = watched, 0, patience
 			doubts = slices.ContainsFunc(watched, func(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Unknown })
 		} else {
 			// The watchdog may be what renews a lease, so a live run keeps it through any outage.
@@ -79,11 +94,25 @@ func (w *watch) run(ctx context.Context) {
 		if !doubts || w.orders != nil {
 			sure = time.Now()
 		}
-		idle := len(watched) == 0 && err == nil || time.Since(sure) > w.doubtLimit
+		idle := len(watched) == 0 && err == nil || time.Since(sure) > limit
 		if idle && w.orders == nil && len(w.busy) == 0 || !w.await(ctx, watched, err != nil) {
 			return
 		}
 	}
+}
+
+// read returns the runs that can be read. One that cannot is an outage like any other: it may pass.
+func (w *watch) read(ctx context.Context) ([]ledger.Run, error) {
+	runs, err := w.Read(ctx, w.query)
+	for _, run := range runs {
+		err = cmp.Or(err, run.CheckWhole())
+	}
+	return slices.DeleteFunc(runs, func(run ledger.Run) bool { return run.Flaw != nil }), err
+}
+
+func (w *watch) get(ctx context.Context, id ledger.RunID) (ledger.Run, error) {
+	run, err := w.Store.Get(ctx, id)
+	return run, cmp.Or(err, run.CheckWhole())
 }
 
 func (w *watch) lives(run ledger.Run) bool {
@@ -94,12 +123,14 @@ func (w *watch) lives(run ledger.Run) bool {
 
 // follow watches a run that has no pipe, and renews its lease.
 func (w *watch) follow(ctx context.Context, id ledger.RunID) {
-	run, err := w.Store.Get(ctx, id)
-	for began := time.Now(); err != nil; run, err = w.Store.Get(ctx, id) {
+	run, err := w.get(ctx, id)
+	for began := time.Now(); err != nil; run, err = w.get(ctx, id) {
 		if errors.Is(err, ledger.ErrNotFound) || time.Since(began) > w.doubtLimit || ctx.Err() != nil {
 			return
 		}
-		w.Logger.Warn("cannot read the ledger", "error", err)
+		if w.retryIn == 0 {
+			w.Logger.Warn("cannot read the ledger", "error", err)
+		}
 		w.await(ctx, nil, true)
 	}
 	defer lease.Keep(w.Sweeper, run, func(error) {})()
@@ -120,6 +151,9 @@ func (w *watch) dispatch(ctx context.Context, runs []ledger.Run) (watched []ledg
 			watched = append(watched, run)
 		}
 	}
+	if slices.ContainsFunc(due, w.hasDeadOwner) {
+		w.bereaved()
+	}
 	if len(due) > 0 {
 		w.busy = append(w.busy, ids...)
 		go func() {
@@ -133,7 +167,7 @@ func (w *watch) dispatch(ctx context.Context, runs []ledger.Run) (watched []ledg
 func (w *watch) stageOf(run ledger.Run) stage {
 	standing := w.Judge(run)
 	switch {
-	case run.Flaw != nil || run.Foreign != nil, standing.Owner.State == liveness.Dead:
+	case run.Foreign != nil, standing.Owner.State == liveness.Dead:
 		return abandoned
 	case !standing.Over:
 		return living
@@ -153,49 +187,4 @@ func (w *watch) isLocked(run ledger.Run) bool {
 	return held
 }
 
-// await returns when the ledger is worth reading again, or false when told to quit.
-func (w *watch) await(ctx context.Context, watched []ledger.Run, retry bool) bool {
-	var reread <-chan time.Time
-	if nap, bounded := w.nap(watched, retry); bounded {
-		reread = time.After(nap)
-	}
-	// A dying process closes its pipe a moment before it lets go of its lock.
-	for pause := 200 * time.Microsecond; ; pause = min(2*pause, ownerPoll) {
-		var probe <-chan time.Time
-		if w.orders == nil && len(watched) > 0 {
-			probe = time.After(pause)
-		}
-		select {
-		case <-probe:
-			if !slices.ContainsFunc(watched, func(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Dead }) {
-				continue
-			}
-		case o, open := <-w.orders:
-			if !open {
-				w.orders = nil
-			}
-			if o == sweepOrder {
-				w.sweep()
-			}
-			return o != quit
-		case ids := <-w.finished:
-			w.busy = slices.DeleteFunc(w.busy, func(id ledger.RunID) bool { return slices.Contains(ids, id) })
-		case <-reread:
-		case <-ctx.Done():
-		}
-		return true
-	}
-}
-
-func (w *watch) nap(watched []ledger.Run, retry bool) (nap time.Duration, bounded bool) {
-	nap = longestNap
-	if retry || w.orders == nil {
-		nap, bounded = ledgerPoll, true
-	}
-	for _, run := range watched {
-		if left := run.Deadline.Sub(run.ReadAt); !run.Deadline.IsZero() && left > 0 {
-			nap, bounded = min(nap, left), true
-		}
-	}
-	return nap, bounded
-}
+func (w *watch) hasDeadOwner(run ledger.Run) bool { return w.Judge(run).Owner.State == liveness.Dead }

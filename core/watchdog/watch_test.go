@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -15,7 +16,7 @@ import (
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/core/sweep"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 var errOutage = errors.New("the ledger is out of reach")
@@ -68,4 +69,36 @@ func TestAWatchdogRenewsThroughAnOutageUntilTheOwnerDies(t *testing.T) {
 	}
 	_, _ = process.Process.Kill(), process.Wait()
 	rig.Eventually(t, "the watchdog has exited", exited.Load)
+}
+
+// readOnly is a ledger that refuses writes until a time.
+type readOnly struct {
+	ledger.Store
+	until time.Time
+	tries atomic.Int32
+}
+
+func (r *readOnly) Update(ctx context.Context, id ledger.RunID, change func(*ledger.Run) error) (ledger.Run, error) {
+	if r.tries.Add(1); time.Now().Before(r.until) {
+		return ledger.Run{}, errOutage
+	}
+	return r.Store.Update(ctx, id, change)
+}
+
+func TestAWatchdogSitsOutAnOutageForAnHourWithFewTries(t *testing.T) {
+	probe, err := liveness.NewProbe()
+	rig.Check(t, err)
+	for outage, wantMark := range map[time.Duration]bool{59 * time.Minute: true, 2 * time.Hour: false} {
+		dir := rig.TempDir(t)
+		synctest.Test(t, func(t *testing.T) {
+			store := &readOnly{Store: ledger.NewFiles(dir), until: time.Now().Add(outage)}
+			run := ledger.Run{Version: ledger.FormatVersion, ID: "r1", Began: time.Now(), Deadline: time.Now(), Records: []ledger.Record{{Backend: "none"}}}
+			rig.Check(t, store.Create(t.Context(), run))
+			newWatch(&sweep.Sweeper{Store: store, Probe: probe, Logger: hclog.NewNullLogger()}, Config{Run: run.ID}).run(t.Context())
+			run, err := store.Get(t.Context(), run.ID)
+			if err != nil || (run.Ended != nil) != wantMark || store.tries.Load() > 1000 {
+				t.Errorf("after an outage of %s and %d tries, the mark is %+v: %v", outage, store.tries.Load(), run.Ended, err)
+			}
+		})
+	}
 }

@@ -1,7 +1,6 @@
 // Package watchdog is the process that outlives an owner, reaps its runs, and exits.
 //
-// It is a part of package core. Only core, and the types that core aliases, are the stable API:
-// anything else here may change in any release.
+// It is a part of package core, which is the one to import.
 package watchdog
 
 import (
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/sdk"
 )
 
 // configVariable carries the Config. A ledger's URL may hold a password, which argv would show.
@@ -31,6 +31,42 @@ type Config struct {
 	PluginDirs  []string      `json:"pluginDirs"`
 	Ledger      string        `json:"ledger,omitempty"`
 	CallTimeout time.Duration `json:"callTimeoutNs"`
+	// Captures, if set, asks the watchdog of one run to capture for it.
+	Captures *Captures `json:"captures,omitempty"`
+}
+
+// Captures are kept open for as long as a run lasts.
+type Captures struct {
+	Backends []string   `json:"backends"`
+	Kinds    []sdk.Kind `json:"kinds,omitempty"`
+}
+
+// heirloomsVariable carries the heirloomPlaces, which on Windows are known only at the last moment.
+const heirloomsVariable = "REAPER_WATCHDOG_FILES"
+
+// heirloomPlaces holds the descriptors of the Heirlooms. Like a Config, it only ever gains fields.
+type heirloomPlaces struct {
+	Will    uintptr            `json:"will,omitempty"`
+	Plugins map[string]uintptr `json:"plugins,omitempty"`
+}
+
+func (p heirloomPlaces) variable() string {
+	encoded, _ := json.Marshal(p) // It has only strings and numbers.
+	return heirloomsVariable + "=" + string(encoded)
+}
+
+// inherited returns what this process's starter has left it, which is nothing if that is the first release.
+func inherited() Heirlooms {
+	var places heirloomPlaces
+	_, _ = json.Unmarshal([]byte(os.Getenv(heirloomsVariable)), &places), os.Unsetenv(heirloomsVariable)
+	heirlooms := Heirlooms{Plugins: map[string]*os.File{}}
+	if places.Will != 0 {
+		heirlooms.Will = inherit(places.Will)
+	}
+	for backend, fd := range places.Plugins {
+		heirlooms.Plugins[backend] = inherit(fd)
+	}
+	return heirlooms
 }
 
 // order is a line from an owner to its watchdog.
@@ -46,6 +82,7 @@ const (
 const (
 	readyLine     = "reaper watchdog: ready"
 	failurePrefix = "reaper watchdog: failed: "
+	environPrefix = "reaper watchdog: environment: "
 )
 
 // Summoned returns the configuration if this process was started as a watchdog, and otherwise nil.
@@ -62,6 +99,12 @@ func Summoned() (*Config, error) {
 		return nil, fmt.Errorf("%s is for reaper's own use; unset it", configVariable)
 	}
 	return config, nil
+}
+
+// Publish tells the starter the variables of the captures. It comes before Serve.
+func Publish(env map[string]string) {
+	encoded, _ := json.Marshal(env) // It has only strings.
+	fmt.Printf("\n%s%s\n", environPrefix, encoded)
 }
 
 // Fail tells the starter why the watchdog cannot serve.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"time"
 
 	"github.com/reaper/reaper/sdk"
 )
@@ -36,7 +35,7 @@ func Open(_ context.Context, req sdk.OpenRequest) (sdk.Backend, sdk.Description,
 		// A removal mostly waits, and one tree's grace period should not delay another's.
 		Concurrency: 64,
 		Capabilities: sdk.Capabilities{
-			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Stopped}, Exec: true, ExecOnHost: true,
+			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Stopped}, Exec: true, ExecOnHost: true, Remove: true,
 		},
 		Notes: notes(),
 	}, nil
@@ -62,10 +61,17 @@ func (b backend) List(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, e
 // lookUp returns at least the records with these names or ids, and all if there are none.
 func (b backend) lookUp(names []string) ([]*record, error) {
 	mayBeID := func(name string) bool { return len(name) == 2*idBytes }
-	if len(names) == 0 || slices.ContainsFunc(names, mayBeID) {
-		return b.trees.all()
-	}
 	var records []*record
+	if len(names) == 0 || slices.ContainsFunc(names, mayBeID) {
+		var err error
+		if records, err = b.trees.all(); err != nil {
+			return nil, err
+		}
+		// What is left to look up is absent, or damaged.
+		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return slices.ContainsFunc(records, func(r *record) bool { return r.Name == name })
+		})
+	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		r, err := b.trees.find(name)
 		if err == nil {
@@ -105,26 +111,33 @@ func (b backend) find(ref sdk.Ref) (*record, error) {
 }
 
 func (b backend) RemoveByName(ctx context.Context, ref sdk.Ref) error {
+	_, err := b.Remove(ctx, sdk.RemoveRequest{Ref: ref})
+	return err
+}
+
+// Remove also reports what an earlier end of the tree has spared and ended.
+func (b backend) Remove(ctx context.Context, req sdk.RemoveRequest) (sdk.Removal, error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return sdk.Removal{}, err
 	}
-	if ref.Kind != sdk.Sandbox {
-		return errKind(ref.Kind)
+	if req.Ref.Kind != sdk.Sandbox {
+		return sdk.Removal{}, errKind(req.Ref.Kind)
 	}
-	r, err := b.find(ref)
+	r, err := b.find(req.Ref)
 	if err != nil {
-		return err
+		return sdk.Removal{}, err
 	}
 	if r.ID != "" && !r.Empty {
-		if err := end(ctx, r, time.Time{}); err != nil {
-			return fmt.Errorf("process tree %q: %w", r.Name, err)
+		if _, err := end(ctx, r, firsthand{}); err != nil {
+			return sdk.Removal{}, fmt.Errorf("process tree %q: %w", r.Name, err)
 		}
 	}
+	removal := sdk.Removal{Spared: r.sparedRefs(), Ended: r.endedRefs()}
 	// Meanwhile a racing remover may have finished, and a namesake have been made.
 	if now, err := readRecord(r.path); err == nil && now.ID != r.ID {
-		return nil
+		return removal, nil
 	}
-	return r.remove()
+	return removal, r.remove()
 }
 
 func errKind(kind sdk.Kind) error {

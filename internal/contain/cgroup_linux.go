@@ -57,12 +57,12 @@ func (c cgroup) withNested() []cgroup {
 	return all
 }
 
+// pids lists a process of another PID namespace as 0.
 func (c cgroup) pids() []int {
 	list, _ := os.ReadFile(c.file("cgroup.procs"))
 	var pids []int
 	for field := range strings.FieldsSeq(string(list)) {
-		// A process of another PID namespace is listed as 0.
-		if pid, _ := strconv.Atoi(field); pid > 0 {
+		if pid, err := strconv.Atoi(field); err == nil {
 			pids = append(pids, pid)
 		}
 	}
@@ -93,7 +93,7 @@ func (c cgroupTree) members() ([]process, bool, error) {
 			case err != nil || !c.holds(pid):
 			case pid == os.Getpid() || isDetached(p, c.record):
 				// Its starter had no right to put it outside, or it is this remover.
-				_ = c.outside().write("cgroup.procs", strconv.Itoa(pid))
+				_ = c.letGo(p)
 			default:
 				found = append(found, p)
 			}
@@ -108,7 +108,19 @@ func (c cgroupTree) holds(pid int) bool {
 	return bytes.Contains(membership, []byte("/"+cgroupPrefix+c.record.ID))
 }
 
+// letGo moves a process out of the outer trees too.
+func (c cgroupTree) letGo(p process) error {
+	if err := c.outside().write("cgroup.procs", strconv.Itoa(p.pid)); err != nil && p.runs() {
+		return err
+	}
+	return nil
+}
+
 func (c cgroupTree) kill([]process) error {
+	unseen := func(nested cgroup) bool { return slices.Contains(nested.pids(), 0) }
+	if len(c.record.Spare)+len(c.record.InnerSpare) > 0 && slices.ContainsFunc(c.withNested(), unseen) {
+		return errOutOfSight // They may be the ones to spare.
+	}
 	if err := c.write("cgroup.kill", "1"); !vanished(err) {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -15,11 +15,12 @@ import (
 )
 
 // family finds a tree's processes by searching the process table. While the keeper lives, they are
-// exactly its descendants. Otherwise they are the first process, those with the marker, those found
+// exactly its descendants. Otherwise they are the first process, those with a marker, those found
 // before, their process group, and the descendants of all these.
 type family struct {
 	record *record
 	known  map[processID]bool
+	spared map[processID]bool
 	// rootSeen is when the first process, and so its group's id, was last known to be ours.
 	rootSeen time.Time
 	// quiet counts the searches in a row that found nobody.
@@ -30,7 +31,7 @@ type family struct {
 const groupTrust = time.Second
 
 func newFamily(r *record, rootSeen time.Time) *family {
-	return &family{record: r, rootSeen: rootSeen, known: map[processID]bool{idOf(r.Root): true}}
+	return &family{record: r, rootSeen: rootSeen, known: map[processID]bool{idOf(r.Root): true}, spared: map[processID]bool{}}
 }
 
 func idOf(id proc.Identity) processID { return processID{pid: id.PID, start: id.Start} }
@@ -43,6 +44,11 @@ func (f *family) members() ([]process, bool, error) {
 	oldest := max(f.record.Starter.Start, f.record.Keeper.Start, f.record.Root.Start)
 	table = slices.DeleteFunc(table, func(p process) bool { return p.pid <= 1 || p.start < oldest })
 	search := newSearch(f.record, table)
+	for _, p := range table {
+		if f.spared[p.processID] {
+			search.exclude(p)
+		}
+	}
 
 	kept := keeperRuns(f.record)
 	if kept {
@@ -61,7 +67,8 @@ func (f *family) members() ([]process, bool, error) {
 	}
 	// A keeper leaves by itself when it has no child, unless it is stopped or a detached one stays.
 	// No search is atomic, so one that finds nobody proves little.
-	empty := f.quiet > 2 && (!kept || search.metDetached)
+	// One that is awake may have yet to tell of the first process's end.
+	empty := f.quiet > 2 && (!kept || search.metDetached && !observe(f.record.Keeper.PID).runnable)
 	if kept && f.quiet > 2 {
 		_ = idOf(f.record.Keeper).signal(syscall.SIGCONT)
 	}
@@ -78,10 +85,12 @@ func (f *family) addByEvidence(s *search, table []process) {
 	table = slices.DeleteFunc(table, func(p process) bool { return p.ended })
 	s.skipEnded = true
 	for _, p := range table {
-		if f.known[p.processID] || hasValue(environment(p.pid), markerVariable, f.record.ID) {
+		if f.known[p.processID] || f.record.wasSeen(p.processID) || f.record.token().heldBy(p.pid) ||
+			strings.Contains(valueOf(environment(p.pid), markerVariable), f.record.ID) {
 			s.add(p)
 		}
 	}
+	f.addOrphansOfJob(s, table)
 	// A group's id alone proves nothing: it may have passed to a stranger's group.
 	root := f.record.Root
 	inGroup := func(p process) bool { return root.PID > 1 && p.group == root.PID }
@@ -96,13 +105,18 @@ func (f *family) addByEvidence(s *search, table []process) {
 	}
 }
 
-func hasValue(env []byte, variable, value string) bool {
+func valueOf(env []byte, variable string) string {
 	for pair := range bytes.SplitSeq(env, []byte{0}) {
-		if values, ok := bytes.CutPrefix(pair, []byte(variable+"=")); ok && bytes.Contains(values, []byte(value)) {
-			return true
+		if value, ok := bytes.CutPrefix(pair, []byte(variable+"=")); ok {
+			return string(value)
 		}
 	}
-	return false
+	return ""
+}
+
+func (f *family) letGo(p process) error {
+	f.spared[p.processID] = true
+	return nil
 }
 
 func (f *family) kill(found []process) error {
@@ -125,52 +139,6 @@ func (f *family) dismantle() error {
 		return idOf(f.record.Keeper).signal(syscall.SIGKILL)
 	}
 	return nil
-}
-
-// search gathers processes with their descendants, and stops at detached ones.
-type search struct {
-	record      *record
-	children    map[int][]process
-	seen        map[int]bool
-	found       []process
-	metDetached bool
-	// skipEnded leaves out zombies, which nobody may ever collect. Under a keeper they show that
-	// the tree is still active.
-	skipEnded bool
-}
-
-func newSearch(r *record, table []process) *search {
-	s := &search{record: r, children: map[int][]process{}, seen: map[int]bool{}}
-	for _, p := range table {
-		s.children[p.parent] = append(s.children[p.parent], p)
-	}
-	return s
-}
-
-func (s *search) add(p process) {
-	if s.seen[p.pid] || p.ended && s.skipEnded {
-		return
-	}
-	s.seen[p.pid] = true
-	if isDetached(p, s.record) {
-		s.metDetached = true
-		return
-	}
-	// A remover inside the tree cannot wait for itself.
-	if p.pid == os.Getpid() {
-		s.metDetached = true
-	} else {
-		s.found = append(s.found, p)
-	}
-	s.addChildren(p.processID)
-}
-
-func (s *search) addChildren(parent processID) {
-	for _, child := range s.children[parent.pid] {
-		if child.start >= parent.start {
-			s.add(child)
-		}
-	}
 }
 
 func (f *family) running() bool {

@@ -1,9 +1,7 @@
 package contain
 
 import (
-	"os"
-	"os/exec"
-	"syscall"
+	"errors"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -23,8 +21,7 @@ func createJob(id string) (windows.Handle, error) {
 		return 0, err
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	// Breaking away is how the watchdog of a nested run gets out.
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK
+	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	if _, err := windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
 		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits))); err != nil {
 		_ = windows.CloseHandle(job)
@@ -66,38 +63,22 @@ func admit(job windows.Handle, pid int, holdsJob bool) error {
 	return nil
 }
 
-func activeProcesses(job windows.Handle) (uint32, error) {
-	// JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
-	var accounts struct {
-		_      [4]int64
-		_      [2]uint32
-		active uint32
-		_      uint32
-	}
-	err := windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation,
-		uintptr(unsafe.Pointer(&accounts)), uint32(unsafe.Sizeof(accounts)), nil)
-	return accounts.active, err
+// accounts is JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION. Comparing two skips the blank fields.
+type accounts struct {
+	User, Kernel int64
+	_            [2]int64
+	_            [2]uint32
+	active       uint32
+	_            uint32
+	IO           windows.IO_COUNTERS
 }
 
-// mayBreakAway reports whether this process is in a job that lets its children leave. In one that
-// does not, asking to leave would fail the start.
-func mayBreakAway() bool {
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	err := windows.QueryInformationJobObject(0, windows.JobObjectExtendedLimitInformation,
-		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil)
-	if err == nil && limits.BasicLimitInformation.LimitFlags&windows.JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0 {
-		return true
+func accountsOf(job windows.Handle) (a accounts, err error) {
+	err = windows.QueryInformationJobObject(job, windows.JobObjectBasicAndIoAccountingInformation,
+		uintptr(unsafe.Pointer(&a)), uint32(unsafe.Sizeof(a)), nil)
+	if errors.Is(err, windows.ERROR_INVALID_FUNCTION) { // Wine has only the first part.
+		err = windows.QueryInformationJobObject(job, windows.JobObjectBasicAccountingInformation,
+			uintptr(unsafe.Pointer(&a)), uint32(unsafe.Offsetof(a.IO)), nil)
 	}
-	self, err := os.Executable()
-	if err != nil || os.Getenv(markerVariable) == "" {
-		return false
-	}
-	// A tree's job allows it, but Wine does not say so. Try with a process that never runs.
-	trial := exec.Command(self)
-	trial.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_BREAKAWAY_FROM_JOB}
-	if trial.Start() != nil {
-		return false
-	}
-	_, _ = trial.Process.Kill(), trial.Wait()
-	return true
+	return a, err
 }

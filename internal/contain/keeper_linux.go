@@ -1,6 +1,7 @@
 package contain
 
 import (
+	"bytes"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -48,6 +49,11 @@ func keeperRuns(r *record) bool {
 	return string(line) == keeperName+"\x00"+r.ID+"\x00" && idOf(r.Keeper).runs()
 }
 
+func isKeeper(pid int) bool {
+	line, _ := os.ReadFile(procPath(pid, "cmdline"))
+	return bytes.HasPrefix(line, []byte(keeperName+"\x00"))
+}
+
 // hasSubreapers is false under emulators such as qemu-user.
 func hasSubreapers() bool {
 	var isOne int32
@@ -61,7 +67,7 @@ func (t *Tree) startKept(helper string, spec Spec, command Command) error {
 		return fmt.Errorf("cannot make a socket for %s: %w", keeperName, err)
 	}
 	socket, theirs := os.NewFile(uintptr(fds[0]), keeperName), os.NewFile(uintptr(fds[1]), keeperName)
-	cmd := command.marked(t.record.ID)
+	cmd := command.marked(t.record)
 	keeper := &exec.Cmd{
 		Path: helper, Args: []string{keeperName, t.record.ID},
 		Stdin: theirs, Stdout: cmd.Stdout, Stderr: cmd.Stderr, ExtraFiles: cmd.ExtraFiles,

@@ -9,14 +9,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -177,17 +179,21 @@ func TestReusedPidsGetNoSignal(t *testing.T) {
 		}
 		return
 	}
+	stockThreads()
 	inEachContainment(t, func(s *scene) {
 		// Between TERM and KILL: the first process obeys, and another keeps the removal waiting.
 		tree := s.start("slow", time.Minute, "sh", "-c", escapee+"; exec sleep 120")
 		stubborn := s.next()
+		// Until then its subshell could be left a zombie, which would keep the group's id in use.
+		rig.Eventually(s, "the first process sleeps", func() bool { return programName(tree.PID()) == "sleep" })
 		removed := make(chan error)
 		go func() { removed <- s.backend.RemoveByName(s.Context(), sdk.Ref{Kind: sdk.Sandbox, Name: "slow"}) }()
 		<-tree.Exited()
 		bystander := s.usurp(tree.record.Root)
 		hurried := s.record("slow")
 		hurried.Grace = 0
-		rig.Check(s, end(s.Context(), hurried, time.Time{}))
+		_, err := end(s.Context(), hurried, firsthand{})
+		rig.Check(s, err)
 		rig.Check(s, <-removed)
 		s.wantGone(stubborn)
 		s.wantAlive(bystander...)
@@ -205,6 +211,22 @@ func TestReusedPidsGetNoSignal(t *testing.T) {
 		s.remove("old")
 		s.wantAlive(bystander...)
 	})
+}
+
+// stockThreads leaves the runtime idle threads, since a new one could take the chosen pid for good.
+func stockThreads() {
+	const count = 32
+	var locked, done sync.WaitGroup
+	locked.Add(count)
+	for range count {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
 }
 
 // usurp gives a dead process's pid to a group leader, and returns it and its child.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -13,7 +14,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -47,6 +48,23 @@ func play(role string, args []string) error {
 		cmd := exec.Command(puppet()[0], "puppet", "sleep")
 		cmd.Stdout = os.Stdout
 		return cmd.Start()
+	case "pipe": // Leaves a filter behind, which is up and waits for the end of its input.
+		cmd := exec.Command(puppet()[0], "puppet", "filter")
+		cmd.Stdout = os.Stdout
+		input, _ := cmd.StdinPipe()
+		up, _ := cmd.StderrPipe()
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		_, _ = up.Read(make([]byte, 1))
+		_, err := fmt.Fprintln(input, args[0])
+		return err
+	case "filter":
+		fmt.Fprintln(os.Stderr)
+		all, err := io.ReadAll(os.Stdin)
+		time.Sleep(lull / 10) // Its work.
+		fmt.Print(string(all))
+		return err
 	case "detach":
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Stdout = os.Stdout
@@ -56,7 +74,7 @@ func play(role string, args []string) error {
 	case "own": // Starts the tree "owned", and waits to be killed.
 		fmt.Println(os.Getpid())
 		path, _ := exec.LookPath(args[1])
-		spec := Spec{CacheDir: args[0], Name: "owned", Grace: 100 * time.Millisecond}
+		spec := Spec{CacheDir: args[0], Name: "owned", Grace: 100 * time.Millisecond, Spare: strings.Fields(os.Getenv("SPARE"))}
 		if _, err := Start(spec, Command{Path: path, Args: args[1:], Stdout: os.Stdout}); err != nil {
 			return err
 		}

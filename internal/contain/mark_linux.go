@@ -60,8 +60,25 @@ func startMarked(cmd *exec.Cmd) error {
 	return cmd.Start()
 }
 
+// markSpared keeps outer trees off a spared process, and off all that it will start. One that is in
+// an inner tree is that tree's to mark.
+func markSpared(p process, r *record) {
+	if innermost := innermostTree(p.pid); asMacOS() || innermost != "" && innermost != r.ID {
+		return
+	}
+	var limit unix.Rlimit
+	if unix.Prlimit(p.pid, unix.RLIMIT_LOCKS, nil, &limit) == nil && p.runs() {
+		// Two deeper, since one would not count in the session that the mark names.
+		limit.Cur = markPrefix<<prefixShift | (r.Depth+2)<<sessionBits
+		_ = unix.Prlimit(p.pid, unix.RLIMIT_LOCKS, &limit, nil) // Outer trees also go by its name.
+	}
+}
+
 // isDetached reports whether p was detached from within the tree, not before it began.
 func isDetached(p process, r *record) bool {
+	if asMacOS() {
+		return isDetachedLoose(p, r)
+	}
 	limits, _ := os.ReadFile(procPath(p.pid, "limits"))
 	_, rest, _ := bytes.Cut(limits, []byte("Max file locks"))
 	soft, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))

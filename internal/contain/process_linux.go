@@ -4,7 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,7 +24,7 @@ func lookUp(pid int) (process, error) {
 	return process{
 		processID: processID{pid: pid, start: stat.Start},
 		parent:    stat.Parent, group: stat.Group,
-		ended: stat.Ended(), stopped: stat.State == 'T',
+		ended: stat.Ended(), exiting: stat.Exiting, stopped: stat.State == 'T',
 	}, err
 }
 
@@ -50,8 +53,32 @@ func processTable() ([]process, error) {
 }
 
 func environment(pid int) []byte {
+	if asMacOS() && isSystemProgram(pid) {
+		return nil
+	}
 	env, _ := os.ReadFile(procPath(pid, "environ"))
 	return env
+}
+
+// programNames returns the name of a process's file, the one that it was started by, and the one
+// that ps shows, which for a script is the script's. The kernel cuts that one short, so the
+// script's is also taken from the arguments.
+func programNames(pid int) []string {
+	file, _ := os.Readlink(procPath(pid, "exe"))
+	line, _ := os.ReadFile(procPath(pid, "cmdline"))
+	comm, _ := os.ReadFile(procPath(pid, "comm"))
+	args, shown := strings.Split(string(line), "\x00"), strings.TrimSuffix(string(comm), "\n")
+	const longestShown = 15
+	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(filepath.Base(arg), shown) }); i >= 0 && len(shown) == longestShown {
+		shown = filepath.Base(args[i])
+	}
+	var names []string
+	for _, path := range []string{strings.TrimSuffix(file, " (deleted)"), args[0], shown} {
+		if path != "" {
+			names = append(names, filepath.Base(path))
+		}
+	}
+	return names
 }
 
 // signalIfSame opens a pidfd first and checks the start time second, so the signal can only reach

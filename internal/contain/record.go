@@ -2,7 +2,6 @@ package contain
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -11,7 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
@@ -41,6 +40,23 @@ type record struct {
 	Cgroup string        `json:"cgroup,omitempty"`
 	Keeper proc.Identity `json:"keeper,omitzero"`
 	Root   proc.Identity `json:"root,omitzero"`
+	// Descriptor is where the processes of a loose tree have its token.
+	Descriptor int `json:"descriptor,omitempty"`
+	// OwnsGroup means that the orphans in the starter's process group are the tree's.
+	OwnsGroup bool `json:"ownsGroup,omitempty"`
+	// Orphans are descendants that have lost their parents. They add up over the lines.
+	Orphans []orphan `json:"orphans,omitempty"`
+	// Input is the first process's standard input, which makes no filter of those that inherit it.
+	Input pipeID `json:"input,omitempty"`
+	// Outer is the record of the tree that the starter is in.
+	Outer string `json:"outer,omitempty"`
+	// Spare names the programs to leave running. InnerSpare is what trees within this one have named.
+	Spare      []string `json:"spare,omitempty"`
+	InnerSpare []string `json:"innerSpare,omitempty"`
+	// Spared is what was left running. Like InnerSpare, it adds up over the lines.
+	Spared []namedProcess `json:"spared,omitempty"`
+	// Ended is what had to be signalled. It adds up too.
+	Ended []namedProcess `json:"ended,omitempty"`
 	// Warned is when the tree got its TERM, so that a second remover neither repeats it nor
 	// starts the grace period again.
 	Warned time.Time `json:"warned,omitzero"`
@@ -48,36 +64,19 @@ type record struct {
 	Empty bool `json:"empty,omitempty"`
 
 	path string
+	// descendants has the ids of those that the starter has seen, in the starter of a loose tree.
+	descendants *sync.Map //nolint:unused,nolintlint // Only on other systems.
 }
 
-// store is the folder of records.
-type store string
-
-func storeIn(cacheDir string) store { return store(filepath.Join(cacheDir, "reaper", "trees")) }
-
-func (s store) path(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	return filepath.Join(string(s), hex.EncodeToString(sum[:idBytes])+recordSuffix)
+type orphan struct {
+	PID   int    `json:"pid"`
+	Start uint64 `json:"start"`
 }
 
-// create writes a new record, and returns its file open for appending.
-func (s store) create(r *record) (*os.File, error) {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
-		return nil, err
-	}
-	r.path = s.path(r.Name)
-	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return nil, fmt.Errorf("there is a process tree called %q already", r.Name)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := appendLine(file, *r); err != nil {
-		return nil, errors.Join(err, file.Close(), r.remove())
-	}
-	return file, nil
-}
+var errDamaged = errors.New("is damaged")
+
+// pipeID is the same for both ends of a pipe, and is 0 for none.
+type pipeID uint64
 
 func appendLine(file io.Writer, fields record) error {
 	line, err := json.Marshal(fields)
@@ -85,7 +84,7 @@ func appendLine(file io.Writer, fields record) error {
 		return err
 	}
 	if len(line) > largestRecord/2 {
-		return fmt.Errorf("a tree's name and labels may take %d KiB at most", largestRecord/2>>10)
+		return fmt.Errorf("a tree's name, labels and spared programs may take %d KiB at most", largestRecord/2>>10)
 	}
 	_, err = file.Write(append(line, '\n'))
 	return err
@@ -105,6 +104,23 @@ func (r *record) note(fields record) error {
 	})
 }
 
+// noteIfRoom is for lists, which must not grow until the record counts as damaged.
+func (r *record) noteIfRoom(fields record) error {
+	line, _ := json.Marshal(fields)
+	if info, err := os.Stat(r.path); err == nil && info.Size()+int64(len(line)) > largestRecord*3/4 {
+		return fmt.Errorf("%s is full", r.path)
+	}
+	return r.note(fields)
+}
+
+// reread returns the record with what others have noted since, or as it is if it has gone.
+func (r *record) reread() *record {
+	if saved, err := readRecord(r.path); err == nil && saved.ID == r.ID {
+		return saved
+	}
+	return r
+}
+
 func (r *record) remove() error {
 	if r.path == "" {
 		return nil
@@ -113,35 +129,6 @@ func (r *record) remove() error {
 		return err
 	}
 	return nil
-}
-
-// find returns the tree with this name, or an error that wraps [fs.ErrNotExist].
-func (s store) find(name string) (*record, error) {
-	r, err := readRecord(s.path(name))
-	if err == nil {
-		r.Name = name // A starter killed before its first write left none.
-	}
-	return r, err
-}
-
-func (s store) all() ([]*record, error) {
-	entries, err := os.ReadDir(string(s))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var records []*record
-	for _, entry := range entries {
-		if !strings.HasSuffix(entry.Name(), recordSuffix) {
-			continue
-		}
-		r, err := readRecord(filepath.Join(string(s), entry.Name()))
-		if err == nil {
-			records = append(records, r)
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-	}
-	return records, nil
 }
 
 func readRecord(path string) (r *record, err error) {
@@ -167,7 +154,7 @@ func readRecordOnce(path string) (*record, error) {
 	}
 	r, err := parseRecord(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w); end its processes by hand, then delete it", path, err)
+		return nil, fmt.Errorf("%s %w (%w); end its processes by hand, then delete it", path, errDamaged, err)
 	}
 	r.path = path
 	return r, nil
@@ -184,9 +171,13 @@ func parseRecord(data []byte) (*record, error) {
 	}
 	r := &record{}
 	for line := range bytes.Lines(data) {
+		innerSpare, spared, orphans, ended := r.InnerSpare, r.Spared, r.Orphans, r.Ended
+		r.InnerSpare, r.Spared, r.Orphans, r.Ended = nil, nil, nil, nil
 		if err := json.Unmarshal(line, r); err != nil {
 			return nil, err
 		}
+		r.InnerSpare, r.Spared = append(innerSpare, r.InnerSpare...), append(spared, r.Spared...)
+		r.Orphans, r.Ended = append(orphans, r.Orphans...), append(ended, r.Ended...)
 	}
 	if id, err := hex.DecodeString(r.ID); err != nil || len(id) != idBytes {
 		return nil, errors.New("it has no valid id")

@@ -12,23 +12,27 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/sdk"
 )
 
 const (
 	// DefaultGrace is the usual time between TERM and KILL.
 	DefaultGrace = 5 * time.Second
+	// lull is how long a leftover may show no sign of work before it counts as idle.
+	lull = 220 * time.Millisecond
 	// killPatience is how long a tree may take to go after KILL before that counts as a failure.
 	killPatience = 10 * time.Second
 
 	// markerVariable lists the ids of the trees that a process is in.
 	markerVariable = "REAPER_TREES"
+	// recordVariable is the record of the innermost tree that has one.
+	recordVariable = "REAPER_TREE_RECORD"
 	cgroupPrefix   = "reaper-tree-"
 )
 
@@ -52,17 +56,12 @@ type Spec struct {
 	Labels    sdk.Labels
 	Grace     time.Duration
 	Placement Placement
+	// Spare holds globs, which have passed [CheckSpare], on the names of programs to leave running.
+	Spare []string
 	// Helper is an executable that calls [RunHelper]. It is needed only if this one does not.
 	Helper string
-}
-
-// Command is a tree's first process, as in [exec.Cmd]. A nil stream is the null device.
-type Command struct {
-	Path                  string
-	Args, Env             []string
-	Dir                   string
-	Stdin, Stdout, Stderr *os.File
-	ExtraFiles            []*os.File
+	// Recorded, if set, is called when the record is there and no process is yet.
+	Recorded func()
 }
 
 // Tree is a started tree, in the hands of its starter.
@@ -71,6 +70,8 @@ type Tree struct {
 	// held is what the starter keeps open for the tree: its locked record, or its job.
 	held *os.File
 	pid  int
+	// outputs are the caller's, who may have closed them.
+	outputs []*os.File
 	// process signals the first process on Windows.
 	process *os.Process //nolint:unused,nolintlint // Only on other systems.
 
@@ -81,8 +82,17 @@ type Tree struct {
 	// provenEmpty is set before exited is closed.
 	provenEmpty bool
 
-	ending   sync.Mutex
-	cutShort bool
+	ending     sync.Mutex
+	cutShort   bool
+	unfinished []string
+	killed     []sdk.Ref
+}
+
+// firsthand is what only a tree's starter knows.
+type firsthand struct {
+	// rootSeen is when the first process exited.
+	rootSeen time.Time
+	outputs  []*os.File
 }
 
 // Start records a tree, and then starts its first process. After an error nothing is left of it.
@@ -91,11 +101,20 @@ func Start(spec Spec, command Command) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tree{record: r, exited: make(chan struct{})}
+	t := &Tree{record: r, outputs: []*os.File{command.Stdout, command.Stderr}, exited: make(chan struct{})}
+	if conn, err := command.Stdin.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { r.Input = pipeAt(fd) })
+	}
+	if err := r.shareSpares(); err != nil {
+		return nil, err
+	}
 	if spec.CacheDir != "" {
 		prepare(r)
 		if t.held, err = storeIn(spec.CacheDir).create(r); err != nil {
 			return nil, fmt.Errorf("cannot record the process tree: %w", err)
+		}
+		if spec.Recorded != nil {
+			spec.Recorded()
 		}
 	}
 	if err := t.start(spec, command); err != nil {
@@ -120,7 +139,7 @@ func newRecord(spec Spec) (*record, error) {
 	id := hex.EncodeToString(random[:])
 	return &record{
 		Name: cmp.Or(spec.Name, "tree-"+id[:12]), ID: id, Labels: spec.Labels, Created: time.Now(),
-		Grace: max(spec.Grace, 0), Starter: self, Depth: ownDepth(),
+		Grace: max(spec.Grace, 0), Starter: self, Depth: ownDepth(), Spare: slices.Clone(spec.Spare),
 	}, nil
 }
 
@@ -130,33 +149,46 @@ func (t *Tree) PID() int { return t.pid }
 // Exited is closed when the first process has exited.
 func (t *Tree) Exited() <-chan struct{} { return t.exited }
 
+// IsEmpty reports whether every process of the tree has exited by itself.
+func (t *Tree) IsEmpty() bool {
+	select {
+	case <-t.exited:
+		return t.provenEmpty || !running(t.record)
+	default:
+		return false
+	}
+}
+
 // Status waits for the first process, and says how it ended.
 func (t *Tree) Status() (syscall.WaitStatus, error) {
 	<-t.exited
 	return t.status, t.waitErr
 }
 
-// End ends every process of the tree. Its record stays until the backend removes it.
+// End ends every process of the tree that is not spared. Its record stays until the backend removes it.
 func (t *Tree) End(ctx context.Context) error {
 	t.ending.Lock()
 	defer t.ending.Unlock()
 	r := *t.record
 	if saved, err := readRecord(r.path); err == nil && saved.ID == r.ID {
-		r.Warned, r.Empty = saved.Warned, saved.Empty
+		r.Warned, r.Empty, r.InnerSpare, r.Spared = saved.Warned, saved.Empty, saved.InnerSpare, saved.Spared
+		t.cutShort = t.cutShort || len(saved.Ended) > 0 // Another remover notes these before its TERM, and Warned after.
 	} else if r.path != "" {
 		t.cutShort = true // Another remover has been here.
 	}
-	var rootSeen time.Time
+	starter := firsthand{outputs: t.outputs}
 	select {
 	case <-t.exited:
-		r.Empty, rootSeen = r.Empty || t.provenEmpty, t.exitedAt
+		r.Empty, starter.rootSeen = r.Empty || t.provenEmpty, t.exitedAt
 	default:
 	}
 	t.cutShort = t.cutShort || !r.Warned.IsZero() || !r.Empty && running(&r)
 	if !r.Empty {
-		if err := end(ctx, &r, rootSeen); err != nil {
+		var err error
+		if t.unfinished, err = end(ctx, &r, starter); err != nil {
 			return err
 		}
+		t.killed = r.endedRefs()
 		_ = r.note(record{Empty: true}) // It only saves the next remover a search.
 	}
 	_ = t.held.Close()
@@ -168,6 +200,20 @@ func (t *Tree) WasCutShort() bool {
 	t.ending.Lock()
 	defer t.ending.Unlock()
 	return t.cutShort
+}
+
+// Unfinished names, after End, the programs that were still at work when the grace period ran out.
+func (t *Tree) Unfinished() []string {
+	t.ending.Lock()
+	defer t.ending.Unlock()
+	return t.unfinished
+}
+
+// Killed returns, after End, the processes that it had to signal.
+func (t *Tree) Killed() []sdk.Ref {
+	t.ending.Lock()
+	defer t.ending.Unlock()
+	return t.killed
 }
 
 func (t *Tree) watch(cmd *exec.Cmd) {
@@ -191,34 +237,8 @@ func ExitCode(status syscall.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-// marked returns the command as a member of the tree with this id.
-func (c Command) marked(id string) *exec.Cmd {
-	cmd := &exec.Cmd{Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, ExtraFiles: c.ExtraFiles}
-	marker := strings.TrimPrefix(os.Getenv(markerVariable)+","+id, ",")
-	cmd.Env = append(unmarked(cmd.Environ()), markerVariable+"="+marker)
-	if c.Stdin != nil {
-		cmd.Stdin = c.Stdin
-	}
-	if c.Stdout != nil {
-		cmd.Stdout = c.Stdout
-	}
-	if c.Stderr != nil {
-		cmd.Stderr = c.Stderr
-	}
-	return cmd
-}
-
-func unmarked(env []string) []string {
-	return slices.DeleteFunc(env, func(pair string) bool { return strings.HasPrefix(pair, markerVariable+"=") })
-}
-
 // pause waits for a small part of the time spent so far, so that a quick end is seen quickly and a
 // slow one costs little.
 func pause(ctx context.Context, began time.Time) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(min(200*time.Microsecond+time.Since(began)/8, 50*time.Millisecond)):
-		return nil
-	}
+	return sleep.For(ctx, min(200*time.Microsecond+time.Since(began)/8, 50*time.Millisecond))
 }

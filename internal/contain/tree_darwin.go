@@ -1,8 +1,9 @@
 package contain
 
 import (
-	"context"
+	"bytes"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -14,57 +15,42 @@ import (
 const descriptorFolder = "/dev/fd"
 
 // macOS has neither cgroups nor subreapers, so it needs no keeper and no mark.
-func prepare(*record)         {}
-func keep()                   {}
-func keeperRuns(*record) bool { return false }
-func ownDepth() uint64        { return 0 }
+func prepare(*record)             {}
+func keep()                       {}
+func keeperRuns(*record) bool     { return false }
+func isKeeper(int) bool           { return false }
+func ownDepth() uint64            { return 0 }
+func markSpared(process, *record) {}
 
-// detachedVariable is set for a detached process, which stays its starter's child.
-const detachedVariable = "REAPER_DETACHED"
+func startOutside(cmd *exec.Cmd) error     { return startOutsideLoose(cmd) }
+func isDetached(p process, r *record) bool { return isDetachedLoose(p, r) }
+func notes() []string                      { return looseNotes() }
 
-func startOutside(cmd *exec.Cmd) error {
-	cmd.Env = append(cmd.Env, detachedVariable+"=1")
-	return cmd.Start()
-}
-
-func isDetached(p process, r *record) bool {
-	env := environment(p.pid)
-	return hasValue(env, detachedVariable, "1") && !hasValue(env, markerVariable, r.ID)
-}
-
-func (t *Tree) start(spec Spec, command Command) error {
-	return t.startChild(command, spec.Placement.attributes())
-}
+func (t *Tree) start(spec Spec, command Command) error { return t.startLoose(spec, command) }
 
 func thisBoot(r *record) bool {
 	here, err := proc.Self()
 	return err != nil || here.Boot == r.Starter.Boot
 }
 
-func end(ctx context.Context, r *record, rootSeen time.Time) error {
+// containmentOf returns nil for a tree of which nothing is left.
+func containmentOf(r *record, rootSeen time.Time) (containment, error) {
 	if !thisBoot(r) {
-		return nil
+		return nil, nil
 	}
-	return drain(ctx, r, newFamily(r, rootSeen))
+	return newFamily(r, rootSeen), nil
 }
 
 func running(r *record) bool { return thisBoot(r) && newFamily(r, time.Time{}).running() }
 
-func notes() []string {
-	return []string{
-		"containment: process group, descendants and marker",
-		"can escape: a process that has lost its parent, left its group and cleared its environment; " +
-			"one that becomes another user; what launchd starts on the tree's behalf",
-	}
-}
-
 func fromKernel(info *unix.KinfoProc) process {
 	const stopped, zombie = 4, 5 // SSTOP and SZOMB in sys/proc.h
+	const exiting = 0x2000       // P_WEXIT
 	started := time.Unix(info.Proc.P_starttime.Unix())
 	return process{
 		processID: processID{pid: int(info.Proc.P_pid), start: uint64(started.UnixMilli())},
 		parent:    int(info.Eproc.Ppid), group: int(info.Eproc.Pgid),
-		ended: info.Proc.P_stat == zombie, stopped: info.Proc.P_stat == stopped,
+		ended: info.Proc.P_stat == zombie, exiting: info.Proc.P_flag&exiting != 0, stopped: info.Proc.P_stat == stopped,
 	}
 }
 
@@ -89,6 +75,24 @@ func processTable() ([]process, error) {
 func environment(pid int) []byte {
 	env, _ := unix.SysctlRaw("kern.procargs2", pid)
 	return env
+}
+
+// programNames returns the name of a process's file, and the one that it was started by.
+func programNames(pid int) []string {
+	// The count of arguments comes first, then the file, padding, and the arguments.
+	const countSize = 4
+	var names []string
+	if all := environment(pid); len(all) > countSize {
+		for path := range bytes.FieldsFuncSeq(all[countSize:], func(r rune) bool { return r == 0 }) {
+			if names = append(names, filepath.Base(string(path))); len(names) == 2 {
+				break
+			}
+		}
+	}
+	if info, err := unix.SysctlKinfoProc("kern.proc.pid", pid); err == nil {
+		names = append(names, unix.ByteSliceToString(info.Proc.P_comm[:]))
+	}
+	return names
 }
 
 func signalIfSame(p processID, sig syscall.Signal) error {

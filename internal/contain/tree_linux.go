@@ -2,7 +2,6 @@ package contain
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -16,7 +15,7 @@ import (
 
 // prepare names the cgroup, so that it is on record before it exists.
 func prepare(r *record) {
-	if parent, err := cgroupForTrees(); err == nil {
+	if parent, err := cgroupForTrees(); err == nil && !asMacOS() {
 		r.Cgroup = parent.file(cgroupPrefix + r.ID)
 	}
 }
@@ -27,6 +26,9 @@ func (t *Tree) start(spec Spec, command Command) error {
 	if t.held != nil {
 		// The lock shows other PID namespaces that the starter or the keeper is still there.
 		_ = unix.Flock(int(t.held.Fd()), unix.LOCK_EX)
+	}
+	if asMacOS() {
+		return t.startLoose(spec, command)
 	}
 	// If the fault is the command's, the next way meets it too, and reports it.
 	if t.record.Cgroup != "" && t.startInCgroup(spec, command) == nil {
@@ -56,6 +58,9 @@ func (t *Tree) startInCgroup(spec Spec, command Command) error {
 }
 
 func startOutside(cmd *exec.Cmd) error {
+	if asMacOS() {
+		return startOutsideLoose(cmd)
+	}
 	own := ownCgroup()
 	if outside := own.outside(); outside != own && outside.checkUsable() == nil {
 		if dir, err := os.Open(string(outside)); err == nil {
@@ -88,14 +93,6 @@ func containmentOf(r *record, rootSeen time.Time) (containment, error) {
 	return nil, nil
 }
 
-func end(ctx context.Context, r *record, rootSeen time.Time) error {
-	c, err := containmentOf(r, rootSeen)
-	if c == nil {
-		return err
-	}
-	return drain(ctx, r, c)
-}
-
 func running(r *record) bool {
 	c, err := containmentOf(r, time.Time{})
 	switch c := c.(type) {
@@ -109,6 +106,9 @@ func running(r *record) bool {
 }
 
 func notes() []string {
+	if asMacOS() {
+		return looseNotes()
+	}
 	const services = "what a service starts on the tree's behalf (systemd, cron, sshd, a tmux server that was already running)"
 	parent, err := cgroupForTrees()
 	if err == nil {

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -43,6 +45,17 @@ func TestStatusOfTheFirstProcess(t *testing.T) {
 		status, err := tree.Status()
 		if line := s.line(); err != nil || ExitCode(status) != 3 || line != "hello" {
 			s.Errorf("status %d, %v, output %q", ExitCode(status), err, line)
+		}
+	})
+}
+
+func TestFilterThatIsLeftBehindFinishes(t *testing.T) {
+	inEachContainment(t, func(s *scene) {
+		tree := s.start("", time.Minute, puppet("pipe", "last line")...)
+		<-tree.Exited()
+		rig.Check(s, tree.End(s.Context()))
+		if line := s.line(); line != "last line" {
+			s.Errorf("got %q", line)
 		}
 	})
 }
@@ -130,6 +143,46 @@ func FuzzParseRecord(f *testing.F) {
 		r, err := parseRecord(data)
 		if err == nil && r.Cgroup != "" && (len(r.ID) != 32 || filepath.Base(r.Cgroup) != cgroupPrefix+r.ID) {
 			t.Errorf("accepted the cgroup %q for the tree %q", r.Cgroup, r.ID)
+		}
+	})
+}
+
+func TestMembersAreNamedWithoutTheirArguments(t *testing.T) {
+	inEachContainment(t, func(s *scene) {
+		s.start("tree", 0, puppet("sleep", "s3cret")...)
+		want := []sdk.Ref{{Kind: "process", Name: filepath.Base(puppet()[0]), ID: strconv.Itoa(s.next().PID)}}
+		if got, err := Members(s.cacheDir, "tree"); err != nil || !slices.Equal(got, want) {
+			s.Errorf("got %v (%v), want %v", got, err, want)
+		}
+		s.remove("tree")
+		if got, err := Members(s.cacheDir, "tree"); err != nil || len(got) > 0 {
+			s.Errorf("a removed tree has %v: %v", got, err)
+		}
+	})
+}
+
+func TestARemovalNamesWhatItOrTheStarterHadToEnd(t *testing.T) {
+	inEachContainment(t, func(s *scene) {
+		ended := func(name string) []sdk.Ref {
+			removal, err := s.backend.(sdk.Remover).Remove(s.Context(), sdk.RemoveRequest{Ref: sdk.Ref{Kind: sdk.Sandbox, Name: name}})
+			rig.Check(s, err)
+			return removal.Ended
+		}
+		for name, grace := range map[string]time.Duration{"termed": time.Minute, "killed": 0, "by the starter": time.Minute} {
+			tree := s.start(name, grace, puppet("leave")...)
+			want := []sdk.Ref{{Kind: "process", Name: filepath.Base(puppet()[0]), ID: strconv.Itoa(s.next().PID)}}
+			if <-tree.Exited(); name == "by the starter" {
+				rig.Check(s, tree.End(s.Context()))
+			}
+			if got := ended(name); !slices.Equal(got, want) {
+				s.Errorf("%s: got %v, want %v", name, got, want)
+			}
+		}
+		tree := s.start("filtered", time.Minute, puppet("pipe", "last line")...)
+		<-tree.Exited()
+		rig.Check(s, tree.End(s.Context()))
+		if got := ended("filtered"); len(got) > 0 {
+			s.Errorf("a filter that finished by itself gave %v", got)
 		}
 	})
 }

@@ -19,7 +19,7 @@ func (p Placement) attributes() *syscall.SysProcAttr {
 
 // startChild makes the first process a child of this one.
 func (t *Tree) startChild(command Command, attributes *syscall.SysProcAttr) error {
-	cmd := command.marked(t.record.ID)
+	cmd := command.marked(t.record)
 	cmd.SysProcAttr = attributes
 	if err := cmd.Start(); err != nil {
 		return err
@@ -67,7 +67,7 @@ func Detach(cmd *exec.Cmd) error {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setpgid = true, false
-	cmd.Env = unmarked(cmd.Environ())
+	cmd.Env = Unmarked(cmd.Environ())
 	named := cmd.ExtraFiles
 	defer func() { cmd.ExtraFiles = named }()
 	cmd.ExtraFiles = named[:len(named):len(named)]
@@ -81,10 +81,16 @@ func Detach(cmd *exec.Cmd) error {
 
 // inheritableFiles returns the descriptors above the standard three that a child would inherit.
 func inheritableFiles() []int {
-	entries, _ := os.ReadDir(descriptorFolder)
+	dir, err := os.Open(descriptorFolder)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	// On macOS, ReadDir would stat each, and stop at a kqueue, whose stat fails.
+	names, _ := dir.Readdirnames(0)
 	var fds []int
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
+	for _, name := range names {
+		fd, _ := strconv.Atoi(name)
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > 2 && flags&unix.FD_CLOEXEC == 0 {
 			fds = append(fds, fd)
 		}

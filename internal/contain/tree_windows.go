@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
 
@@ -19,6 +18,12 @@ func prepare(*record)  {}
 func keep()            {}
 func ownDepth() uint64 { return 0 }
 
+// DeclareWrapper changes nothing, since a job holds its orphans.
+func DeclareWrapper() {}
+
+// Windows does not show what another process has open.
+func pipeAt(uintptr) pipeID { return 0 }
+
 // start puts the first process in the job before it runs. Windows ends the job when its last handle
 // is closed, and so when the starter dies.
 func (t *Tree) start(spec Spec, command Command) error {
@@ -28,7 +33,8 @@ func (t *Tree) start(spec Spec, command Command) error {
 		return fmt.Errorf("cannot make a Job Object: %w", err)
 	}
 	t.held = os.NewFile(uintptr(job), "job")
-	cmd := command.marked(t.record.ID)
+	cmd := command.marked(t.record)
+	cmd.Env = withWayOut(cmd.Env, t.record)
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED}
 	if spec.Placement != SharedGroup {
 		cmd.SysProcAttr.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP
@@ -60,17 +66,47 @@ func (t *Tree) Signal(sig syscall.Signal) error {
 // SignalGroup is Signal on Windows.
 func (t *Tree) SignalGroup(sig syscall.Signal) error { return t.Signal(sig) }
 
-func end(ctx context.Context, r *record, _ time.Time) error {
+func end(ctx context.Context, r *record, starter firsthand) (unfinished []string, err error) {
 	job, err := openJob(r.ID)
 	if errors.Is(err, windows.ERROR_FILE_NOT_FOUND) {
-		return nil
+		return nil, nil
 	}
 	if err != nil {
-		return fmt.Errorf("cannot open its Job Object: %w", err)
+		return nil, fmt.Errorf("cannot open its Job Object: %w", err)
 	}
 	defer func() { _ = windows.CloseHandle(job) }()
+	if !starter.rootSeen.IsZero() {
+		if err := awaitIdle(ctx, job, r.Grace); err != nil {
+			return nil, err
+		}
+	}
+	left, _ := membersOf(job) // Only a report depends on it.
+	r.noteEnded(left)
+	return nil, terminate(ctx, job)
+}
+
+// awaitIdle waits while the job as a whole computes, reads or writes.
+func awaitIdle(ctx context.Context, job windows.Handle, grace time.Duration) error {
+	var before accounts
+	began := time.Now()
+	for workedAt := began; time.Since(began) < grace && time.Since(workedAt) < lull; {
+		now, err := accountsOf(job)
+		if err != nil || now.active == 0 {
+			return err
+		}
+		if now != before {
+			before, workedAt = now, time.Now()
+		}
+		if err := pause(ctx, workedAt); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func terminate(ctx context.Context, job windows.Handle) error {
 	for began := time.Now(); time.Since(began) < killPatience; {
-		if active, err := activeProcesses(job); err != nil || active == 0 {
+		if now, err := accountsOf(job); err != nil || now.active == 0 {
 			return err
 		}
 		if err := windows.TerminateJobObject(job, 128+uint32(syscall.SIGKILL)); err != nil {
@@ -89,29 +125,15 @@ func running(r *record) bool {
 		return !errors.Is(err, windows.ERROR_FILE_NOT_FOUND)
 	}
 	defer func() { _ = windows.CloseHandle(job) }()
-	active, err := activeProcesses(job)
-	return active > 0 || err != nil
-}
-
-// Detach starts cmd outside every tree, on a hidden console of its own. With none at all, each of
-// its children would open a window.
-func Detach(cmd *exec.Cmd) error {
-	if cmd.SysProcAttr == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{}
-	}
-	cmd.SysProcAttr.CreationFlags |= windows.CREATE_NO_WINDOW | windows.CREATE_NEW_PROCESS_GROUP
-	if mayBreakAway() {
-		cmd.SysProcAttr.CreationFlags |= windows.CREATE_BREAKAWAY_FROM_JOB
-	}
-	cmd.Env = unmarked(cmd.Environ())
-	return cmd.Start()
+	now, err := accountsOf(job)
+	return now.active > 0 || err != nil
 }
 
 func killDetached(child *os.Process) error { return child.Kill() }
 
 func notes() []string {
 	return []string{
-		"containment: Job Object, ended with no grace period",
-		"can escape: a process started with CREATE_BREAKAWAY_FROM_JOB; what a service starts on the tree's behalf (WMI, Task Scheduler, WSL)",
+		"containment: Job Object, ended with no TERM",
+		"can escape: what a service starts on the tree's behalf (WMI, Task Scheduler, WSL)",
 	}
 }

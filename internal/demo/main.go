@@ -1,5 +1,5 @@
 // Command demo kills `reaper run` twice, and shows its process tree being reaped: by the watchdog,
-// and then by a sweep. Its argument is the folder of reaper and its plugins.
+// and then by a sweep. Then it wraps a command that leaks. Its argument is the folder of reaper and its plugins.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,7 +23,9 @@ func main() {
 	var err error
 	switch role := strings.Join(os.Args[1:], " "); {
 	case role == agentRole:
-		err = playAgent()
+		err = playAgent(lifetime)
+	case role == leakerRole:
+		err = playAgent(0)
 	case role == escapeeRole:
 		playEscapee()
 	case len(os.Args) == 2:
@@ -47,7 +50,7 @@ func show(bin string) error {
 		return err
 	}
 	s := stage{bin, cache}
-	for _, act := range []func() error{s.withWatchdog, s.withSweep} {
+	for _, act := range []func() error{s.withWatchdog, s.withSweep, s.withALeak} {
 		if err := act(); err != nil {
 			return fmt.Errorf("%w; the ledger is in %s", err, cache)
 		}
@@ -64,7 +67,17 @@ func (s stage) withWatchdog() error {
 	if err != nil {
 		return err
 	}
-	return s.reaper("log")
+	return errors.Join(s.reaper("log"), s.reaper("why", strconv.Itoa(escapee.PID)))
+}
+
+func (s stage) withALeak() error {
+	fmt.Println("\n3. The command exits by itself, and reaper says what it left.")
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\n$ reaper run --name tests --grace 500ms -- demo %s\n", leakerRole)
+	return s.command("run", "--name", "tests", "--grace", "500ms", "--", self, leakerRole).Run()
 }
 
 func (s stage) withSweep() error {
@@ -79,10 +92,7 @@ func (s stage) withSweep() error {
 	if err := errors.Join(s.reaper("ls"), s.reaper("sweep", "--plugins-dir", s.bin)); err != nil {
 		return err
 	}
-	if err := s.awaitReaped(escapee); err != nil {
-		return err
-	}
-	return s.reaper("log")
+	return s.awaitReaped(escapee)
 }
 
 func (s stage) startAndKill(flags ...string) (escapee proc.Identity, err error) {
@@ -90,7 +100,7 @@ func (s stage) startAndKill(flags ...string) (escapee proc.Identity, err error) 
 	if err != nil {
 		return escapee, err
 	}
-	args := slices.Concat([]string{"run"}, flags, []string{"--grace", "500ms", "--"})
+	args := slices.Concat([]string{"run", "--name", "agent"}, flags, []string{"--grace", "500ms", "--"})
 	fmt.Printf("\n$ reaper %s demo %s &\n", strings.Join(args, " "), agentRole)
 	owner := s.command(append(args, self, agentRole)...)
 	output, err := owner.StdoutPipe()

@@ -12,11 +12,12 @@ import (
 // The demo plays the processes of the tree itself. Each ends unaided, should the demo be stopped.
 const (
 	agentRole   = "agent"
+	leakerRole  = "test"
 	escapeeRole = "escapee"
 	lifetime    = 4 * patience
 )
 
-func playAgent() error {
+func playAgent(stay time.Duration) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -26,7 +27,7 @@ func playAgent() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	time.Sleep(lifetime)
+	time.Sleep(stay)
 	return nil
 }
 

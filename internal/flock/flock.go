@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/reaper/reaper/internal/sleep"
 )
 
 // ErrBusy means that someone else holds the lock.
@@ -49,10 +51,8 @@ func Acquire(ctx context.Context, path string) (*Lock, error) {
 		if !errors.Is(err, ErrBusy) {
 			return lock, err
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, pause) != nil {
 			return nil, fmt.Errorf("%s is %w: %w", path, ErrBusy, ctx.Err())
-		case <-time.After(pause):
 		}
 	}
 }

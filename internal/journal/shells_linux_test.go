@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/reaper/reaper/internal/contain"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -27,7 +27,7 @@ type system struct {
 func (s system) Exec(ctx context.Context, req sdk.ExecRequest) (int, error) {
 	req.Command = append([]string{"env", "PATH=" + s.bin}, req.Command...)
 	for i, word := range req.Command {
-		if word = strings.ReplaceAll(word, "job_grace='5'", "job_grace='1'"); s.noProc {
+		if word = strings.ReplaceAll(word, "job_grace='5'", "job_grace='3'"); s.noProc {
 			word = strings.ReplaceAll(word, "'/proc'", "'/no-proc'")
 		}
 		req.Command[i] = word

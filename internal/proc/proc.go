@@ -2,7 +2,6 @@
 package proc
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -47,6 +46,20 @@ func Identify(pid int) (Identity, error) {
 	return id, err
 }
 
+// Parent identifies the process that started this one, or fails with ErrGone if that has ended.
+func Parent() (Identity, error) {
+	here, err := Self()
+	if err != nil {
+		return Identity{}, err
+	}
+	parent, err := Identify(os.Getppid())
+	// Windows goes on giving a dead parent's pid, which a younger process may have by now.
+	if err == nil && (parent.Start > here.Start || hasAdopted(parent.PID)) {
+		return Identity{}, fmt.Errorf("%w: it has ended", ErrGone)
+	}
+	return parent, err
+}
+
 // Check returns nil if the process still runs, and ErrGone if it has ended or its pid is another's.
 // A process of another boot or namespace cannot be checked.
 func (id Identity) Check() error {
@@ -64,18 +77,6 @@ func (id Identity) Check() error {
 		return fmt.Errorf("%w: its pid has been reused", ErrGone)
 	}
 	return err
-}
-
-// AwaitGone returns nil once the process has provably ended.
-func (id Identity) AwaitGone(ctx context.Context) error {
-	for !errors.Is(id.Check(), ErrGone) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-	return nil
 }
 
 // Started returns when the process started, by the wall clock as it is set now.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,10 +19,29 @@ const tick = 10 * time.Millisecond
 
 // Stat is the part of /proc/PID/stat that reaper uses.
 type Stat struct {
-	State                  byte
-	Parent, Group, Session int
-	Threads                int
-	Start                  uint64
+	State         byte
+	Parent, Group int
+	Threads       int
+	Start         uint64
+	// CPU includes that of the children that it has waited for.
+	CPU time.Duration
+	// ForkedOnly means that it has not called exec.
+	ForkedOnly bool
+	// Exiting means that its only thread is on its way out, and may have closed its files.
+	Exiting bool
+}
+
+// Runnable reports a thread that is running, or waits for a processor or a disk.
+func (s Stat) Runnable() bool { return s.State == 'R' || s.State == 'D' }
+
+// AnyThreadRunnable is Runnable for a whole process.
+func AnyThreadRunnable(pid int) bool {
+	folder := strconv.Itoa(pid) + "/task/"
+	threads, _ := os.ReadDir("/proc/" + folder)
+	return slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+		stat, _ := readStat(folder + thread.Name())
+		return stat.Runnable()
+	})
 }
 
 // Ended reports a zombie. A leader that has exited ahead of its other threads is not one.
@@ -69,12 +89,18 @@ func parseStat(line []byte) (Stat, error) {
 		return Stat{}, errors.New("its stat line is too short")
 	}
 	stat := Stat{State: fields[0][0]}
-	var errs [5]error
+	var errs [4]error
 	stat.Parent, errs[0] = strconv.Atoi(fields[1])
 	stat.Group, errs[1] = strconv.Atoi(fields[2])
-	stat.Session, errs[2] = strconv.Atoi(fields[3])
-	stat.Threads, errs[3] = strconv.Atoi(fields[17])
-	stat.Start, errs[4] = strconv.ParseUint(fields[19], 10, 64)
+	stat.Threads, errs[2] = strconv.Atoi(fields[17])
+	stat.Start, errs[3] = strconv.ParseUint(fields[19], 10, 64)
+	const forkedOnly, exiting = 0x40, 0x4 // PF_FORKNOEXEC and PF_EXITING
+	flags, _ := strconv.ParseUint(fields[6], 10, 64)
+	stat.ForkedOnly, stat.Exiting = flags&forkedOnly != 0, flags&exiting != 0 && stat.Threads <= 1
+	for _, field := range fields[11:15] {
+		ticks, _ := strconv.Atoi(field)
+		stat.CPU += time.Duration(ticks) * tick
+	}
 	return stat, errors.Join(errs[:]...)
 }
 

@@ -12,7 +12,7 @@ func FuzzStat(f *testing.F) {
 	f.Fuzz(func(t *testing.T, name string) {
 		_, _ = parseStat([]byte(name)) // Any line gives an answer or an error.
 		line := fmt.Sprintf("7 (%s) S 2 3 4 0 -1 4194304 90 0 0 0 0 0 0 0 20 0 5 0 8812 2990080 224\n", name)
-		want := Stat{State: 'S', Parent: 2, Group: 3, Session: 4, Threads: 5, Start: 8812}
+		want := Stat{State: 'S', Parent: 2, Group: 3, Threads: 5, Start: 8812}
 		if got, err := parseStat([]byte(line)); got != want || err != nil {
 			t.Errorf("got %+v, %v", got, err)
 		}

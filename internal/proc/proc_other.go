@@ -3,8 +3,10 @@
 package proc
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/host"
@@ -33,4 +35,9 @@ func wallTime(start uint64) time.Time { return time.UnixMilli(int64(start)) }
 func BootTime() time.Time {
 	seconds, _ := host.BootTime()
 	return time.Unix(int64(seconds), 0)
+}
+
+// AwaitStatus returns at once: this system tells only a parent how a process has ended.
+func (Identity) AwaitStatus(context.Context, time.Duration) (status syscall.WaitStatus, known bool) {
+	return status, false
 }

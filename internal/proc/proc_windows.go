@@ -18,3 +18,5 @@ func checkRunning(pid int) error {
 }
 
 func bootID() string { return "" }
+
+func hasAdopted(int) bool { return false }

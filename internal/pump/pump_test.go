@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 type writerFunc func([]byte) (int, error)

@@ -4,6 +4,7 @@ package relay
 import (
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 )
 
@@ -23,12 +24,13 @@ type Relay struct {
 	// interrupted means that an INT was sent to the whole group.
 	interrupted bool
 	caught      bool
+	cancelled   chan struct{}
 }
 
 // Catch starts catching signals. sharedGroup says whether the child will stay in this process's
 // group, where whatever is sent to the group reaches it directly.
 func Catch(sharedGroup bool) *Relay {
-	r := &Relay{signals: make(chan os.Signal, 32)}
+	r := &Relay{signals: make(chan os.Signal, 32), cancelled: make(chan struct{})}
 	if sharedGroup {
 		r.witness = newWitness()
 	}
@@ -45,17 +47,24 @@ func Catch(sharedGroup bool) *Relay {
 
 // Forward passes signals on until done is closed.
 func (r *Relay) Forward(child Child, done <-chan struct{}) {
+	cancel := sync.OnceFunc(func() { close(r.cancelled) })
 	for {
 		select {
 		case sig := <-r.signals:
 			r.caught = true
 			r.pass(child, sig.(syscall.Signal))
+			if sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGHUP {
+				cancel()
+			}
 		case <-done:
 			r.interrupted = r.witness.dismiss() || r.interrupted
 			return
 		}
 	}
 }
+
+// Cancelled is closed once Forward has passed on a TERM, INT or HUP, or the child has had it directly.
+func (r *Relay) Cancelled() <-chan struct{} { return r.cancelled }
 
 // Caught reports, after Forward, whether there was any signal.
 func (r *Relay) Caught() bool { return r.caught || r.interrupted || len(r.signals) > 0 }

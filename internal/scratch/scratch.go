@@ -3,17 +3,22 @@
 package scratch
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/reaper/reaper/internal/flock"
 	"github.com/reaper/reaper/internal/trust"
 )
+
+// BaseVariable names the folder in which lasting folders are made.
+const BaseVariable = "REAPER_SOCKET_DIR"
 
 const (
 	// longestBase leaves room for two folders and a file within a socket path's 103 bytes.
@@ -25,33 +30,67 @@ const (
 // Dir is a folder that only this user can enter.
 type Dir struct {
 	Path string
+	root string
 	lock *flock.Lock
 }
 
 // New makes a folder, which Tidy leaves alone until this process removes it or dies.
 func New() (*Dir, error) {
-	var err error
-	// Another process's Remove or Tidy can take either folder before ours is locked.
-	for range 20 {
-		var dir *Dir
-		if dir, err = create(); err == nil {
+	dir, err := createIn(tempBase(), "")
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a private folder (set TMPDIR to a writable one): %w", err)
+	}
+	return dir, nil
+}
+
+// Lasting is New for a folder that a job needs while it runs, and so is not in the TMPDIR that the
+// job may empty. The same key gives the same path, unless that one is in use.
+func Lasting(key string) (dir *Dir, err error) {
+	for _, base := range lastingBases() {
+		if dir, err = createIn(base, fmt.Sprintf("%.4x", sha256.Sum256([]byte(key)))); err == nil {
 			return dir, nil
 		}
 	}
-	return nil, fmt.Errorf("cannot make a private folder (set TMPDIR to a writable one): %w", err)
+	return nil, fmt.Errorf("cannot make a private folder (set %s to a writable one): %w", BaseVariable, err)
 }
 
-func create() (*Dir, error) {
-	parent := root()
+func createIn(base, stem string) (dir *Dir, err error) {
+	if lockable && (!filepath.IsAbs(base) || len(base) > longestBase) {
+		return nil, fmt.Errorf("%s is not an absolute path of at most %d bytes", base, longestBase)
+	}
+	// Another process's Remove or Tidy can take either folder before ours is locked.
+	for range 20 {
+		if dir, err = create(rootIn(base), stem); err == nil {
+			return dir, nil
+		}
+	}
+	return nil, err
+}
+
+// makeFolder takes the first free name with the stem, or a random one if there is no stem.
+func makeFolder(parent, stem string) (string, error) {
+	if stem == "" {
+		return os.MkdirTemp(parent, "")
+	}
+	for n := 0; ; n++ {
+		path := filepath.Join(parent, stem+"-"+strconv.Itoa(n))
+		if err := os.Mkdir(path, 0o700); !errors.Is(err, fs.ErrExist) {
+			return path, err
+		}
+	}
+}
+
+func create(root, stem string) (*Dir, error) {
+	parent := root
 	if err := os.Mkdir(parent, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	if err := checkRoot(parent); errors.Is(err, trust.ErrUntrusted) {
-		parent = filepath.Dir(parent) // Someone took the name first.
+		parent, stem = filepath.Dir(parent), "" // Someone took the name first.
 	}
-	path, err := os.MkdirTemp(parent, "")
+	path, err := makeFolder(parent, stem)
 	if err != nil || !lockable {
-		return &Dir{Path: path}, err
+		return &Dir{Path: path, root: root}, err
 	}
 	lock, err := flock.Try(path)
 	if err != nil {
@@ -61,7 +100,7 @@ func create() (*Dir, error) {
 		lock.Remove()
 		return nil, fs.ErrNotExist
 	}
-	return &Dir{Path: path, lock: lock}, nil
+	return &Dir{Path: path, root: root, lock: lock}, nil
 }
 
 // Remove deletes the folder and what is in it.
@@ -70,12 +109,17 @@ func (d *Dir) Remove() {
 	if d.lock != nil {
 		d.lock.Release()
 	}
-	_ = os.Remove(root()) // Succeeds for the last user only.
+	_ = os.Remove(d.root) // Succeeds for the last user only.
 }
 
 // Tidy removes the folders of dead processes.
 func Tidy() {
-	parent := root()
+	for _, base := range append(lastingBases(), tempBase()) {
+		tidy(rootIn(base))
+	}
+}
+
+func tidy(parent string) {
 	if !lockable || checkRoot(parent) != nil {
 		return
 	}
@@ -83,17 +127,30 @@ func Tidy() {
 	for _, entry := range entries {
 		path := filepath.Join(parent, entry.Name())
 		if lock, err := flock.Try(path); err == nil {
-			(&Dir{Path: path, lock: lock}).Remove()
+			(&Dir{Path: path, root: parent, lock: lock}).Remove()
 		}
 	}
 	_ = os.Remove(parent)
 }
 
-func root() string {
+func tempBase() string {
 	base := os.TempDir()
 	if info, err := os.Stat(base); lockable && (err != nil || !info.IsDir() || len(base) > longestBase || !filepath.IsAbs(base)) {
 		base = "/tmp"
 	}
+	return base
+}
+
+// lastingBases ends with TMPDIR, for a sandbox in which nothing else can be written.
+func lastingBases() []string {
+	if chosen := os.Getenv(BaseVariable); chosen != "" {
+		return []string{chosen}
+	}
+	temp := filepath.Clean(os.TempDir())
+	return append(slices.DeleteFunc([]string{"/var/tmp", "/tmp"}, func(base string) bool { return base == temp }), tempBase())
+}
+
+func rootIn(base string) string {
 	return filepath.Join(base, "reaper-sockets-"+strconv.Itoa(os.Geteuid()))
 }
 

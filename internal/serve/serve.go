@@ -1,5 +1,5 @@
-// Package serve is the standing sweeper: it sweeps and reconciles on an interval, and reports on
-// that over HTTP.
+// Package serve is the standing service. It sweeps and reconciles on an interval, reaps a local run when its
+// owner dies, and reports on that over HTTP. It can also serve a backend's clients on a socket.
 package serve
 
 import (
@@ -25,8 +25,10 @@ type Options struct {
 	Sweep core.SweepOptions
 	// Reconcile, if set, has a loop of its own, so that a slow one holds up no sweep.
 	Reconcile *core.ReconcileOptions
-	// Listener, if set, serves /healthz and /metrics.
+	// Listener, if set, serves the page, /healthz and /metrics.
 	Listener net.Listener
+	// Standing, if set, is served too.
+	Standing *Standing
 	Logger   hclog.Logger
 }
 
@@ -42,8 +44,15 @@ type server struct {
 // tried again, unless it is a wrong call.
 func Run(ctx context.Context, engine *core.Engine, options Options) error {
 	s := &server{Options: options, engine: engine, health: newHealth(options.Every), metrics: newMetrics()}
+	s.metrics.registry.MustRegister(newReceiptCounter(engine))
 	loops, ctx := errgroup.WithContext(ctx)
 	loops.Go(func() error { return s.repeat(ctx, "sweep", s.sweep) })
+	loops.Go(func() error {
+		return engine.Vigil(ctx, s.Sweep, func(report core.Report, err error) { s.noteDeath(ctx, report, err) })
+	})
+	if s.Standing != nil {
+		loops.Go(func() error { return s.stand(ctx) })
+	}
 	if s.Reconcile != nil {
 		loops.Go(func() error { return s.repeat(ctx, "reconcile", s.reconcile) })
 	}
@@ -59,7 +68,7 @@ func (s *server) repeat(ctx context.Context, task string, once func(context.Cont
 	defer ticker.Stop()
 	for {
 		switch err := once(ctx); {
-		case errors.Is(err, core.ErrInvalid), errors.Is(err, core.ErrOff):
+		case isWrongCall(err):
 			return err
 		case err != nil && ctx.Err() == nil:
 			failures.Inc()
@@ -73,6 +82,24 @@ func (s *server) repeat(ctx context.Context, task string, once func(context.Cont
 	}
 }
 
+func isWrongCall(err error) bool {
+	return errors.Is(err, core.ErrInvalid) || errors.Is(err, core.ErrOff)
+}
+
+// noteDeath is for the sweep of one run, whose owner has just died.
+func (s *server) noteDeath(ctx context.Context, report core.Report, err error) {
+	s.accountRuns(report)
+	if err != nil && ctx.Err() == nil {
+		s.Logger.Error("left for the next sweep", "error", text.Printable(err.Error()))
+	}
+}
+
+func (s *server) accountRuns(report core.Report) {
+	for _, record := range report.Runs {
+		s.account(record.Resources, record.Backend, report.DryRun, "run", text.Printable(string(record.ID)), "reason", record.Reason)
+	}
+}
+
 func (s *server) sweep(ctx context.Context) error {
 	began := time.Now()
 	report, err := s.engine.Sweep(ctx, s.Sweep)
@@ -82,9 +109,7 @@ func (s *server) sweep(ctx context.Context) error {
 	}
 	s.health.note(nil)
 	s.metrics.sweepTime.Observe(time.Since(began).Seconds())
-	for _, record := range report.Runs {
-		s.account(record.Resources, record.Backend, report.DryRun, "run", text.Printable(string(record.ID)), "reason", record.Reason)
-	}
+	s.accountRuns(report)
 	if s.Listener == nil {
 		return err
 	}
@@ -121,6 +146,7 @@ func (s *server) account(results []core.ResourceResult, backend string, planned 
 
 func (s *server) answer(ctx context.Context) error {
 	routes := http.NewServeMux()
+	routes.Handle("GET /{$}", newPage(s.engine, s.Listener))
 	routes.Handle("GET /healthz", s.health)
 	routes.Handle("GET /metrics", s.metrics.handler())
 	web := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}

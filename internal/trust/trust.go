@@ -12,12 +12,22 @@ import (
 var ErrUntrusted = errors.New("refused")
 
 // Path checks a file, and the folders in which it could be replaced: its own, and its link's.
-func Path(path string) error {
+func Path(path string) error { return check(path, func(string) bool { return false }) }
+
+// check passes over the exempt folders, and the files in them.
+func check(path string, exempt func(folder string) bool) error {
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err
 	}
-	for _, p := range []string{target, filepath.Dir(target), filepath.Dir(path)} {
+	var checked []string
+	if !exempt(filepath.Dir(target)) {
+		checked = []string{target, filepath.Dir(target)}
+	}
+	if !exempt(filepath.Dir(path)) {
+		checked = append(checked, filepath.Dir(path))
+	}
+	for _, p := range checked {
 		info, err := os.Stat(p)
 		if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/reaper/reaper/internal/text"
@@ -22,8 +23,12 @@ const (
 	overlap = 8 << 10
 )
 
-// ErrSize names the limit.
-var ErrSize = errors.New("a bound list is at most 64 MiB")
+var (
+	// ErrSize names the limit.
+	ErrSize = errors.New("a bound list is at most 64 MiB")
+	// ErrNotText means that names may be hidden or missing.
+	ErrNotText = errors.New("it is not whole text, as after compression or an interrupted write")
+)
 
 // Find returns those of the names that stand in the text as a whole word, in any letter case.
 func Find(r io.Reader, names []string) ([]string, error) {
@@ -38,10 +43,11 @@ func Find(r io.Reader, names []string) ([]string, error) {
 	chunks.Buffer(make([]byte, chunkSize), chunkSize)
 	chunks.Split(splitChunk)
 	f := newFinder(names)
-	for tail := ""; chunks.Scan() && limited.N > 0; {
+	var tail string
+	for chunks.Scan() && limited.N > 0 {
 		window := tail + chunks.Text()
-		if !text.Valid(window) {
-			return nil, cmp.Or(chunks.Err(), text.ErrUndecodable)
+		if strings.ContainsRune(window, 0) {
+			return nil, cmp.Or(chunks.Err(), ErrNotText)
 		}
 		for reading := range readings(window, wide) {
 			f.scan(reading)
@@ -55,6 +61,9 @@ func Find(r io.Reader, names []string) ([]string, error) {
 	}
 	if err := chunks.Err(); err != nil {
 		return nil, err
+	}
+	if wide && strings.HasSuffix(tail, unreadable) {
+		return nil, ErrNotText // It ends in the middle of a character.
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !f.isFound(name) }), nil
 }

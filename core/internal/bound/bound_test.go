@@ -16,7 +16,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/internal/text"
 )
 
@@ -53,6 +53,10 @@ func TestEveryFormatReadsTheSame(t *testing.T) {
 		"colours":                "\x1b[1;32mbox-1\x1b[0m \x1b[31mBox\x1b[m_two",
 		"no spaces in its words": "沙箱box-1和Box_two在用",
 		"word processor":         "“box\u20111”\u00a0Box_\u200btwo",
+		"Windows-1252":           "id;owner\r\nbox-1;Ren\xe9e\r\n\x93Box_two\x94;\x80\r\n",
+		"replacement character":  `{"id":"box-1","title":"caf` + "\ufffd" + `","next":"Box_two"}`,
+		"the same in UTF-16":     bytesOf(text.BOM+"box-1,caf\ufffd\r\nBox_two\r\n", binary.LittleEndian),
+		"odd bytes throughout":   "box-1" + strings.Repeat("\xa0", 2*chunkSize) + "Box_two\xe9",
 		"longer compounds":       "old-box-1.log Box_two_copy",
 	} {
 		t.Run(format, func(t *testing.T) {
@@ -76,6 +80,13 @@ func TestOddNames(t *testing.T) {
 	}
 }
 
+func TestNameThatUnreadableBytesMaySpellIsBound(t *testing.T) {
+	names := []string{"café-1", "thé-1", "größe"}
+	wantFound(t, "caf\xe9-1;gr\xf6\xdfe", names, "café-1", "größe")
+	wantFound(t, "caf\ufffd-1", names, "café-1")
+	wantFound(t, "cafè-1", names)
+}
+
 func TestIdsAsToolsPrintThem(t *testing.T) {
 	container, image := strings.Repeat("0123456789abcdef", 4), "sha256:"+strings.Repeat("fedcba9876543210", 4)
 	const daytona = "7d0c5b1e-3f4a-4c2d-9e8b-1a2b3c4d5e6f"
@@ -97,15 +108,13 @@ func TestWhatIsNotTextIsRefused(t *testing.T) {
 	var zipped bytes.Buffer
 	rig.Check(t, gzip.NewWriter(&zipped).Close())
 	for what, content := range map[string]string{
-		"gzip":                  zipped.String(),
-		"Latin-1":               "box-1\ncaf\xe9\n",
-		"UTF-16 after UTF-8":    "box-1\n" + strings.Repeat("#\n", 500) + bytesOf("box-2\n", binary.LittleEndian),
-		"half a UTF-16 unit":    bytesOf(text.BOM+"box-1\n", binary.LittleEndian) + "b",
-		"zeros of a power cut":  "box-1\n\x00\x00\x00\x00\x00\x00",
-		"damage far into it":    "box-1\n" + strings.Repeat("\n", 2*chunkSize) + "\xff",
-		"replacement character": "box-1\nbox\ufffd2",
+		"gzip":                 zipped.String(),
+		"UTF-16 after UTF-8":   "box-1\n" + strings.Repeat("#\n", 500) + bytesOf("box-2\n", binary.LittleEndian),
+		"half a UTF-16 unit":   bytesOf(text.BOM+"box-1\n", binary.LittleEndian) + "b",
+		"zeros of a power cut": "box-1\n\x00\x00\x00\x00\x00\x00",
+		"damage far into it":   "box-1\n" + strings.Repeat("\n", 2*chunkSize) + "\x00",
 	} {
-		if got, err := Find(strings.NewReader(content), []string{"box-1"}); !errors.Is(err, text.ErrUndecodable) || got != nil {
+		if got, err := Find(strings.NewReader(content), []string{"box-1"}); !errors.Is(err, ErrNotText) || got != nil {
 			t.Errorf("%s gave %q, %v", what, got, err)
 		}
 	}
@@ -152,7 +161,7 @@ func FuzzFind(f *testing.F) {
 			spelt = strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
 		}
 		content := before + " \n" + spelt + "\n" + after
-		clean := text.Valid(content)
+		clean := text.Valid(content) || form%4 != 3 && !strings.ContainsRune(content, 0) && before == ""
 		if form%4 == 3 {
 			content = bytesOf(text.BOM+content, binary.LittleEndian)
 		}

@@ -26,7 +26,7 @@ func spellings(name string) []string {
 	if uuid.MatchString(name) {
 		return []string{name, strings.ReplaceAll(name, "-", "")}
 	}
-	return []string{name, plain}
+	return []string{name, plain, blurred(name)}
 }
 
 // fold goes through upper case, since some letters have two lower-case forms.

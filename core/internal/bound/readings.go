@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -23,6 +24,9 @@ func readings(s string, wide bool) iter.Seq[string] {
 				return
 			}
 		}
+		if strings.ContainsRune(s, utf8.RuneError) && !yield(blurred(s)) {
+			return
+		}
 		// Unescaped twice, for JSON that is kept in a JSON string.
 		for depth := 0; yield(s) && depth < 2; depth++ {
 			plain := asTyped(unescape(s))
@@ -33,6 +37,14 @@ func readings(s string, wide bool) iter.Seq[string] {
 		}
 	}
 }
+
+const unreadable = string(utf8.RuneError)
+
+var beyondASCII = regexp.MustCompile(`[^[:ascii:]]+`)
+
+// blurred makes all that is not ASCII alike. Bytes that are not UTF-8 may stand for any such letters
+// of a name.
+func blurred(s string) string { return beyondASCII.ReplaceAllLiteralString(s, unreadable) }
 
 func bytesOf(s string, order binary.AppendByteOrder) string {
 	var raw []byte

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/lifetime"
@@ -30,7 +30,8 @@ func Earliest(a, b time.Time) time.Time {
 	return a
 }
 
-// Wanted returns the deadline that serves all of the runs, if none of them is heard from again.
+// Wanted returns the deadline that serves all of the runs, if none of them is heard from again. It
+// allows for the time that each may be kept.
 func Wanted(conn *dispatch.Conn, runs ...ledger.Run) time.Time {
 	ends := make([]time.Time, len(runs))
 	for i, run := range runs {
@@ -43,17 +44,9 @@ func Wanted(conn *dispatch.Conn, runs ...ledger.Run) time.Time {
 		if ends[i].IsZero() {
 			return time.Time{}
 		}
+		ends[i] = ends[i].Add(run.Keep.Longest())
 	}
 	return slices.MaxFunc(ends, time.Time.Compare)
-}
-
-// Labelled returns a resource's hard deadline.
-func Labelled(resource sdk.Resource) time.Time {
-	seconds, err := strconv.ParseInt(resource.Labels[sdk.LabelDeadline], 10, 64)
-	if err != nil || seconds <= 0 || seconds > 1<<36 { // Beyond that it is not in seconds.
-		return time.Time{}
-	}
-	return time.Unix(seconds, 0)
 }
 
 // Spell writes a deadline for people.
@@ -77,7 +70,7 @@ func CheckKept(conn *dispatch.Conn, name string, asked, got time.Time) error {
 
 // Set moves a sandbox's deadline, never past its hard one, and returns the one then in force.
 func Set(ctx context.Context, conn *dispatch.Conn, sandbox sdk.Resource, wanted time.Time) (time.Time, error) {
-	asked := Earliest(wanted, Labelled(sandbox))
+	asked := Earliest(wanted, decide.HardDeadline(sandbox))
 	// A provider cannot be asked for less than a step, which would overshoot.
 	if left := time.Until(asked); left <= 0 || left < conn.Capabilities.DeadlineStep && !sandbox.Deadline.IsZero() {
 		return sandbox.Deadline, nil
@@ -91,7 +84,7 @@ func Set(ctx context.Context, conn *dispatch.Conn, sandbox sdk.Resource, wanted 
 
 // Extend is Set, but it only ever gives more time. For never, it gives as much as the provider will.
 func Extend(ctx context.Context, conn *dispatch.Conn, sandbox sdk.Resource, wanted time.Time) (time.Time, error) {
-	tries := []time.Time{Earliest(wanted, Labelled(sandbox))}
+	tries := []time.Time{Earliest(wanted, decide.HardDeadline(sandbox))}
 	if now := time.Now(); tries[0].IsZero() {
 		// Some providers refuse what is past their cap, where others clamp it.
 		tries = []time.Time{now.Add(365 * 24 * time.Hour), now.Add(24 * time.Hour), now.Add(time.Hour)}

@@ -16,7 +16,9 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/reaper/reaper/core/internal/reserve"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/text"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/plugin"
 )
@@ -48,11 +50,15 @@ func isBackendName(name string) bool {
 // Catalog knows what serves each backend.
 type Catalog struct {
 	// InProcess backends win over plugins, and an earlier folder over a later one.
-	InProcess   map[string]sdk.Opener
-	Dirs        []string
+	InProcess map[string]sdk.Opener
+	Dirs      []string
+	// Named means that the user chose Dirs, in place of the default ones.
+	Named       bool
 	CacheDir    string
 	CallTimeout time.Duration
 	Logger      hclog.Logger
+	// Held, if set, stands in for plugins that have been deleted.
+	Held *Held
 }
 
 // Find returns the path of a backend's plugin, which is empty for one that is in-process.
@@ -64,14 +70,28 @@ func (c Catalog) Find(backend string) (string, error) {
 	if runtime.GOOS == "windows" {
 		file += ".exe"
 	}
+	held, stat := c.Held.Files()[backend] != nil, os.Lstat
+	if held {
+		stat = os.Stat // An uninstall may leave a link behind.
+	}
 	for _, dir := range c.Dirs {
 		path := filepath.Join(dir, file)
-		if _, err := os.Lstat(path); err == nil && isBackendName(backend) {
+		if _, err := stat(path); err == nil && isBackendName(backend) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%w for backend %q: put %q in %s, or name its folder with --plugins-dir or REAPER_PLUGINS_DIR",
-		ErrNoPlugin, backend, file, strings.Join(c.Dirs, " or "))
+	if held {
+		path, err := c.Held.copyOf(backend)
+		if err != nil {
+			return "", fmt.Errorf("%w for backend %q: it has been deleted, and cannot be put back: %w", ErrNoPlugin, backend, err)
+		}
+		return path, nil
+	}
+	remedy := "or name its folder with --plugins-dir or REAPER_PLUGINS_DIR"
+	if c.Named {
+		remedy = "or add its folder to --plugins-dir or REAPER_PLUGINS_DIR, which replaced the default folders"
+	}
+	return "", fmt.Errorf("%w for backend %q: put %q in %s, %s", ErrNoPlugin, backend, file, strings.Join(c.Dirs, " or "), remedy)
 }
 
 // Backends returns the names for which Find succeeds, sorted.
@@ -81,7 +101,10 @@ func (c Catalog) Backends() []string {
 		files, _ := os.ReadDir(dir)
 		for _, file := range files {
 			name, ok := strings.CutPrefix(strings.TrimSuffix(file.Name(), ".exe"), pluginPrefix)
-			if _, err := c.Find(name); ok && err == nil {
+			if !ok {
+				continue
+			}
+			if _, err := c.Find(name); err == nil {
 				names = append(names, name)
 			}
 		}
@@ -99,11 +122,24 @@ func (c Catalog) open(ctx context.Context, target Target, program string) (sdk.B
 	}
 	path, err := c.Find(target.Backend)
 	if err != nil {
-		return nil, sdk.Description{}, err
+		return nil, sdk.Description{}, fmt.Errorf("%w%s", err, text.Suggest(target.Backend, c.Backends()))
 	}
-	client, err := plugin.Launch(ctx, plugin.Config{Path: path, Open: request, CallTimeout: c.CallTimeout, Logger: c.Logger.Named(target.Backend)})
+	var client *plugin.Client
+	// Its socket needs a folder, which is often on the cache folder's disk.
+	err = reserve.In(c.CacheDir).Spend(func() (err error) {
+		client, err = plugin.Launch(ctx, plugin.Config{Path: path, Open: request, CallTimeout: c.CallTimeout, Logger: c.Logger.Named(target.Backend)})
+		return err
+	})
 	if err != nil {
 		return nil, sdk.Description{}, err
 	}
 	return client, client.Description(), nil
 }
+
+// OutOfReach is the error for a record that is kept, since it is not this process's to open.
+type OutOfReach struct {
+	Reason ledger.Reason
+	Detail string
+}
+
+func (o OutOfReach) Error() string { return o.Detail }

@@ -82,15 +82,13 @@ func (c *Conn) List(ctx context.Context, filter sdk.Filter) (resources []sdk.Res
 	return filter.Select(resources), nil
 }
 
-// Remove removes one resource.
-func (c *Conn) Remove(ctx context.Context, ref sdk.Ref) error {
-	return c.retrying(ctx, func(ctx context.Context) error { return c.backend.RemoveByName(ctx, ref) })
-}
-
 // HasLifetimes reports whether the provider can delete resources of a kind by itself.
 func (c *Conn) HasLifetimes(kind sdk.Kind) bool {
-	return kind == sdk.Sandbox && c.Capabilities.SetDeadline
+	return kind == c.DeadlineKind() && c.Capabilities.SetDeadline
 }
+
+// Anchors reports whether resources of a kind can hang on an anchor.
+func (c *Conn) Anchors(kind sdk.Kind) bool { return kind != sdk.Anchor && c.HasLifetimes(sdk.Anchor) }
 
 // SetDeadline moves a resource's server-side deadline, and returns the one now in force.
 func (c *Conn) SetDeadline(ctx context.Context, request sdk.DeadlineRequest) (deadline time.Time, err error) {
@@ -160,6 +158,8 @@ func (c *Conn) retrying(ctx context.Context, call func(context.Context) error) e
 		case c.turns <- struct{}{}:
 			defer func() { <-c.turns }()
 		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if until := c.hungUntil.Load(); until != nil && time.Now().Before(*until) {

@@ -13,6 +13,9 @@ import (
 // openPatience bounds the retries of a backend that does not open, so that its cause is told soon.
 const openPatience = 2 * time.Second
 
+// freshFor is how long a connection can be borrowed.
+const freshFor = time.Second
+
 // Pool holds one connection for each target that has been asked for.
 type Pool struct {
 	catalog Catalog
@@ -33,6 +36,10 @@ type slot struct {
 	ready chan struct{}
 	conn  *Conn
 	err   error
+	// opened is set once there is a connection.
+	opened time.Time
+	// borrowed means that another pool closes it.
+	borrowed bool
 }
 
 // NewPool returns a pool that tries a failed target again when it is next asked for.
@@ -43,6 +50,19 @@ func NewPassPool(catalog Catalog) *Pool {
 	pool := NewPool(catalog)
 	pool.keepFailures = true
 	return pool
+}
+
+// Borrow makes the pool use another's connection to a target, if that has only just been opened. What it
+// says of the endpoint's identity is then no older than it gets within any pass.
+func (p *Pool) Borrow(lender *Pool, target Target, program string) {
+	key := poolKey{target, program}
+	lender.mu.Lock()
+	defer lender.mu.Unlock()
+	if s := lender.slots[key]; s != nil && time.Since(s.opened) < freshFor {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.slots[key] = &slot{ready: s.ready, conn: s.conn, borrowed: true}
+	}
 }
 
 // Open returns the connection to a target. program is from an earlier description, or empty.
@@ -77,6 +97,7 @@ func (p *Pool) Open(ctx context.Context, target Target, program string) (*Conn, 
 		delete(p.slots, key)
 	}
 	if s.err == nil {
+		s.opened = time.Now()
 		resolved := poolKey{Target{target.Backend, s.conn.Endpoint}, s.conn.Program}
 		if p.slots[resolved] == nil && !p.closed {
 			p.slots[resolved] = s
@@ -109,7 +130,7 @@ func (p *Pool) Close() {
 	var closing sync.WaitGroup
 	seen := map[*slot]bool{}
 	for _, s := range slots {
-		if seen[s] {
+		if seen[s] || s.borrowed {
 			continue
 		}
 		seen[s] = true

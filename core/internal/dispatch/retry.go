@@ -3,9 +3,12 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -24,19 +27,22 @@ func retry(ctx context.Context, patience time.Duration, classify func(error) sdk
 			return unclassified(ctx, err)
 		}
 		if errors.Is(err, context.DeadlineExceeded) {
-			return sdk.Retry(err, 0) // It has had its time. A later pass may try again.
+			return sdk.Retry(abridged(err), 0) // It has had its time. A later pass may try again.
 		}
 		verdict := classify(err)
-		pause := verdict.Wait + backOff/2 + rand.N(backOff)
+		pause := verdict.Wait + backOff/2 + jitter(backOff)
 		if verdict.Class != sdk.Transient || attempt == attempts || time.Now().Add(pause).After(giveUp) {
 			return classified(err, verdict)
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, pause) != nil {
 			return unclassified(ctx, err)
-		case <-time.After(pause):
 		}
 	}
+}
+
+// jitter is seeded by the clock, so that a simulation with a clock of its own replays exactly.
+func jitter(limit time.Duration) time.Duration {
+	return time.Duration(rand.NewPCG(uint64(time.Now().UnixNano()), 0).Uint64() % uint64(limit))
 }
 
 // unclassified keeps the error of a cancelled call from being read as a verdict.
@@ -47,8 +53,27 @@ func unclassified(ctx context.Context, err error) error {
 	return ctx.Err()
 }
 
+// longestError bounds what a backend's words can take of a receipt, a log or a terminal.
+const longestError = 2 << 10
+
+type abridgedError struct {
+	error
+	message string
+}
+
+func (e abridgedError) Error() string { return e.message }
+func (e abridgedError) Unwrap() error { return e.error }
+
+func abridged(err error) error {
+	message := err.Error()
+	if len(message) <= longestError {
+		return err
+	}
+	return abridgedError{err, fmt.Sprintf("%s… (%d more bytes)", strings.ToValidUTF8(message[:longestError], ""), len(message)-longestError)}
+}
+
 func classified(err error, verdict sdk.Verdict) error {
-	switch {
+	switch err = abridged(err); {
 	case verdict.Class == sdk.Classify(err).Class:
 		return err
 	case verdict.Class == sdk.Transient:

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reaper/reaper/core/internal/deadline"
+	"github.com/reaper/reaper/core/internal/decide"
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/liveness"
@@ -78,14 +79,19 @@ func (k *keeper) pushRecord(ctx context.Context, run ledger.Run, record ledger.R
 	}
 	ctx, cancel := context.WithTimeout(ctx, run.Lease)
 	defer cancel()
-	fallBack := sync.OnceValue(func() error { return k.pushInDoubt(ctx, run, record, conn, readErr != nil) })
 	if readErr != nil {
-		return errors.Join(readErr, fallBack())
+		return errors.Join(readErr, k.pushInDoubt(ctx, run, record, conn, true))
 	}
-	tooSlow := time.AfterFunc(run.Lease/(2*beatsPerLease), func() { _ = fallBack() })
+	fellBack := make(chan error, 1)
+	fallBack := func() { fellBack <- k.pushInDoubt(ctx, run, record, conn, false) }
+	tooSlow := time.AfterFunc(run.Lease/(2*beatsPerLease), fallBack)
 	held, err := k.Held(ctx, run, record, conn)
-	if !tooSlow.Stop() || err != nil {
-		if doubtErr := fallBack(); err != nil {
+	inTime := tooSlow.Stop()
+	if inTime && err != nil {
+		fallBack()
+	}
+	if !inTime || err != nil {
+		if doubtErr := <-fellBack; err != nil {
 			return errors.Join(err, doubtErr)
 		}
 	}
@@ -101,11 +107,11 @@ func (k *keeper) pushInDoubt(ctx context.Context, run ledger.Run, record ledger.
 	var filters []sdk.Filter
 	k.mu.Lock()
 	for _, sandbox := range k.known[record.Index] {
-		filters = append(filters, sdk.Filter{Kind: sdk.Sandbox, Names: []string{sandbox.Name}})
+		filters = append(filters, sdk.Filter{Kind: conn.DeadlineKind(), Names: []string{sandbox.Name}})
 	}
 	k.mu.Unlock()
 	if byLabel && conn.Capabilities.Labels {
-		filters = append(filters, sdk.Filter{Kind: sdk.Sandbox, Labels: sdk.Labels{sdk.LabelRun: string(run.ID)}})
+		filters = append(filters, sdk.Filter{Kind: conn.DeadlineKind(), Labels: sdk.Labels{sdk.LabelRun: string(run.ID)}})
 	}
 	return each(filters, func(filter sdk.Filter) error {
 		found, err := conn.List(ctx, filter)
@@ -121,7 +127,7 @@ func (k *keeper) push(ctx context.Context, conn *dispatch.Conn, sandbox sweep.He
 	if !shortens {
 		move = deadline.Extend
 	}
-	hard := deadline.Labelled(sandbox.Resource)
+	hard := decide.HardDeadline(sandbox.Resource)
 	asked := deadline.Earliest(deadline.Wanted(conn, run), hard)
 	got, err := move(ctx, conn, sandbox.Resource, wanted)
 	if err != nil {
@@ -155,7 +161,7 @@ func (k *keeper) undoForDisowned(ctx context.Context, run ledger.Run, record led
 	if len(names) == 0 {
 		return err
 	}
-	found, err := conn.List(ctx, sdk.Filter{Kind: sdk.Sandbox, Names: names})
+	found, err := conn.List(ctx, sdk.Filter{Kind: conn.DeadlineKind(), Names: names})
 	return errors.Join(err, each(found, func(sandbox sdk.Resource) error {
 		_, err := deadline.Extend(ctx, conn, sandbox, time.Time{})
 		return unlessGone(err)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/ledger/internal/contract"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/pgrig"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 // fleet returns a ledger with runs r1, r2 and so on, ten to a host, of which the first have lapsed.

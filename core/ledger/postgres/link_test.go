@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/pgrig"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 // link stands in for the network between a client and the test's server.

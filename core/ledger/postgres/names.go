@@ -32,6 +32,14 @@ var replacements = func() (pairs []string) {
 }()
 
 func (s *store) Add(ctx context.Context, id ledger.RunID, record ledger.Record, entries []ledger.Entry) error {
+	return s.add(ctx, id, record, entries, (*ledger.Run).Merge)
+}
+
+func (s *store) Amend(ctx context.Context, id ledger.RunID, record ledger.Record, entries []ledger.Entry) error {
+	return s.add(ctx, id, record, entries, (*ledger.Run).Reopen)
+}
+
+func (s *store) add(ctx context.Context, id ledger.RunID, record ledger.Record, entries []ledger.Entry, merge func(*ledger.Run, ledger.Record) (ledger.Record, bool, error)) error {
 	if err := ledger.CheckEntries(record, entries); err != nil {
 		return err
 	}
@@ -40,7 +48,7 @@ func (s *store) Add(ctx context.Context, id ledger.RunID, record ledger.Record, 
 		if err != nil {
 			return err
 		}
-		stored, changed, err := run.Merge(record)
+		stored, changed, err := merge(&run, record)
 		if err == nil && changed {
 			err = save(ctx, tx, run)
 		}
@@ -106,8 +114,13 @@ func (s *store) Lookup(ctx context.Context, run ledger.Run, record ledger.Record
 func (s *store) Covers(ctx context.Context, query ledger.CoverQuery) ([]ledger.Cover, error) {
 	scan := func(row pgx.CollectableRow) ([]ledger.Cover, error) {
 		var found map[int][]ledger.Entry
-		run, err := s.scanRun(row, &found)
-		return coversIn(run, found, query), err
+		var selects bool
+		run, err := s.scanRun(row, &found, &selects)
+		covers := coversIn(run, found, query)
+		if cover, ok := run.SelectorsInDoubt(query.Kind, selects); ok {
+			covers = append(covers, cover)
+		}
+		return covers, err
 	}
 	covers, err := collect(ctx, s, scan, `
 		WITH by_record AS (
@@ -115,7 +128,7 @@ func (s *store) Covers(ctx context.Context, query ledger.CoverQuery) ([]ledger.C
 			FROM reaper_names WHERE kind = $2 AND name = ANY($3) AND run <> $4 GROUP BY run, record
 		), by_run AS (
 			SELECT run, json_object_agg(record, entries) AS found FROM by_record GROUP BY run)
-		SELECT `+runColumns+`, found FROM reaper_runs LEFT JOIN by_run ON run = id
+		SELECT `+runColumns+`, found, coalesce($2 = ANY(selects), false) FROM reaper_runs LEFT JOIN by_run ON run = id
 		WHERE id <> $4 AND id = ANY(ARRAY(
 			SELECT run FROM by_run UNION ALL SELECT id FROM reaper_runs WHERE selects IS NOT NULL AND $2 = ANY(selects)))`,
 		s.cutOff.Load(), storable(query.Kind), allStorable(query.Names), storable(query.Except))

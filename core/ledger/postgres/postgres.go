@@ -22,6 +22,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -132,10 +133,8 @@ func (s *store) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 		if sqlState(err) != tooManyConnections {
 			return conn, err
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, pause) != nil {
 			return nil, err
-		case <-time.After(pause):
 		}
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/ledger/internal/contract"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/pgrig"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -45,6 +45,15 @@ func TestContract(t *testing.T) {
 	server := pgrig.Shared(t)
 	contract.Test(t, func(t *testing.T) (a, b ledger.Store) {
 		url, cacheDir := server.Ledger(t), t.TempDir()
+		return openIn(t, url, cacheDir), openIn(t, url, cacheDir)
+	})
+}
+
+func TestContractThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	newLedger := pgrig.Shared(t).Bouncer(t)
+	contract.Test(t, func(t *testing.T) (a, b ledger.Store) {
+		url, cacheDir := newLedger(t), t.TempDir()
 		return openIn(t, url, cacheDir), openIn(t, url, cacheDir)
 	})
 }

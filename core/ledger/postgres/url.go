@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -52,7 +53,15 @@ func parseURL(url string) (*pgxpool.Config, time.Duration, error) {
 	}
 	server := config.ConnConfig
 	server.ConnectTimeout = cmp.Or(server.ConnectTimeout, connectTimeout)
-	server.RuntimeParams["application_name"] = cmp.Or(server.RuntimeParams["application_name"], "reaper")
+	if err := takeLibpqParameters(server); err != nil {
+		return nil, 0, err
+	}
+	// A pooler such as PgBouncer shares the names of prepared statements among its clients. And in the
+	// modes that do not ask the server for the arguments' types, some cannot be encoded.
+	if !strings.Contains(url, "default_query_exec_mode=cache_statement") {
+		server.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+		server.DescriptionCacheCapacity = max(server.DescriptionCacheCapacity, 64)
+	}
 	config.PingTimeout = cmp.Or(config.PingTimeout, server.ConnectTimeout)
 	if !strings.Contains(url, "pool_max_conn_idle_time=") {
 		config.MaxConnIdleTime, config.HealthCheckPeriod = idleTime, idleTime/2

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/pgrig"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -62,4 +62,33 @@ func FuzzPasswordStaysOutOfTheURLsOtherParts(f *testing.F) {
 			t.Fatalf("read as %s@%s/%s", config.ConnConfig.User, config.ConnConfig.Host, config.ConnConfig.Database)
 		}
 	})
+}
+
+func TestAURLThatWasWrittenForLibpqWorks(t *testing.T) {
+	t.Parallel()
+	url := pgrig.Shared(t).Ledger(t)
+	s := open(t, url+"&keepalives=1&keepalives_idle=30&keepalives_interval=10&keepalives_count=3&tcp_user_timeout=9000"+
+		"&gssencmode=disable&sslcompression=0&load_balance_hosts=random&fallback_application_name=fleet")
+	var name string
+	if err := s.pool.QueryRow(t.Context(), `SHOW application_name`).Scan(&name); err != nil || name != "fleet" {
+		t.Errorf("the application is %q: %v", name, err)
+	}
+	for _, parameter := range []string{"gssencmode=require", "sslcrl=revoked.pem", "hostaddr=127.0.0.1", "keepalives_idle=soon"} {
+		key, _, _ := strings.Cut(parameter, "=")
+		if _, _, err := parseURL(url + "&" + parameter); err == nil || !strings.Contains(err.Error(), key) {
+			t.Errorf("%s gave %v", parameter, err)
+		}
+	}
+}
+
+// These are what is usually advised for a pooler.
+func TestEveryQueryModeCanRemove(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"exec", "simple_protocol", "cache_statement", "describe_exec&description_cache_capacity=0"} {
+		done, err := open(t, pgrig.Shared(t).Ledger(t)+"&default_query_exec_mode="+mode).Announce(t.Context(), ledger.Removal{})
+		if err != nil {
+			t.Fatalf("%s: %v", mode, err)
+		}
+		done()
+	}
 }

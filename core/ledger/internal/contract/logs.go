@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

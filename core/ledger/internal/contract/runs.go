@@ -15,7 +15,7 @@ import (
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/flock"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

@@ -1,0 +1,101 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/reaper/reaper/core/internal/ending"
+	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/sdk"
+)
+
+// Brief says which run this is, and how its main command has ended.
+func (r *Run) Brief() ledger.Brief {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	brief := r.stored.Brief()
+	brief.Exit = r.exit
+	return brief
+}
+
+// Leftovers returns, after Close, all that the run's commands left. To the report of Close it adds the
+// processes that were ended or spared with a command, and what a capture saw started but the run does not own.
+func (r *Run) Leftovers() []RecordResult {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all, reported := slices.Clone(r.report.Runs), map[sdk.Ref]bool{}
+	for _, record := range all {
+		for _, result := range record.Resources {
+			reported[result.Ref] = result.Outcome != AlreadyGone
+			// An exec is named after its container, and has gone with it.
+			reported[sdk.Ref{Kind: sdk.Exec, Name: result.Name}] = result.Outcome == Removed
+		}
+	}
+	for _, record := range r.leftovers {
+		record.Resources = slices.DeleteFunc(slices.Clone(record.Resources), func(result ResourceResult) bool {
+			isKnown := reported[result.Ref] || reported[sdk.Ref{Kind: result.Kind, Name: result.Name}]
+			reported[result.Ref] = true
+			return isKnown
+		})
+		all = append(all, record)
+	}
+	return all
+}
+
+func (r *Run) noteLeftovers(backend string, results []ResourceResult) {
+	results = slices.DeleteFunc(results, func(result ResourceResult) bool { return result.Tree != nil && len(result.Tree.Killed) == 0 })
+	if len(results) > 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.leftovers = append(r.leftovers, RecordResult{ID: r.ID(), Backend: backend, Resources: results})
+	}
+}
+
+// noteOthersWork is for a run that was over before its owner closed it, and so has had other removers.
+func (r *Run) noteOthersWork(ctx context.Context) {
+	receipts, _ := r.engine.Receipts(ctx, ReceiptQuery{Run: r.ID(), Since: r.stored.Began}) // They are only for a message.
+	for _, receipt := range slices.Backward(receipts) {
+		if receipt.Name != "" && receipt.About.Ended != "" && (receipt.Outcome == Removed || receipt.Outcome == Spared) {
+			result := ResourceResult{Ref: sdk.Ref{Kind: receipt.Kind, Name: receipt.Name, ID: receipt.ID}, Outcome: receipt.Outcome, Tree: receipt.Tree}
+			if receipt.Outcome == Spared {
+				result.Reason, result.Detail = receipt.Reason, receipt.Detail
+			}
+			r.noteLeftovers(receipt.Backend, []ResourceResult{result})
+		}
+	}
+}
+
+// noteExit records how a main command has ended. cause is why it was ended early, if it was.
+func (c *Cmd) noteExit(cause error) {
+	if !c.Main || c.run.joined {
+		return
+	}
+	exit := ledger.Exit{Cause: ledger.Exited}
+	select {
+	case <-c.tree.Exited():
+		status, _ := c.tree.Status() // Wait tells of a failure to learn it.
+		exit = ending.Of(status)
+	default: // It stays, or cannot be killed.
+	}
+	exit.Cause = cmp.Or(causeOf(cause), exit.Cause)
+	c.run.mu.Lock()
+	defer c.run.mu.Unlock()
+	exit.Failed = c.run.exit.Failed || exit.Cause != ledger.HungDone && (exit.Cause != ledger.Exited || exit.Status != 0)
+	c.run.exit = exit
+}
+
+func causeOf(err error) ledger.Cause {
+	switch cause, isNamed := errors.AsType[ledger.Cause](err); {
+	case err == nil, isNamed:
+		return cause
+	case errors.Is(err, errFinished):
+		return ledger.HungDone
+	case errors.Is(err, ErrIdle):
+		return ledger.WentIdle
+	case errors.Is(err, ErrPastDue):
+		return ledger.OutOfTime
+	}
+	return ledger.Cancelled
+}

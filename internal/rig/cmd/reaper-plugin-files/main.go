@@ -1,9 +1,0 @@
-// Command reaper-plugin-files serves the tests' file-backed backend.
-package main
-
-import (
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/sdk/plugin"
-)
-
-func main() { plugin.Serve(filebackend.Open) }

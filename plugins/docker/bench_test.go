@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/sdk"
 )
 
 // sideBySide runs two measurements by turns, so that a busy machine slows both, and returns their medians.
@@ -34,9 +36,9 @@ func BenchmarkOpen(b *testing.B) {
 }
 
 // compare times the same work through a client of the engine's and one of a capture endpoint's.
-func compare(b *testing.B, work func(api *client.Client)) (direct, captured time.Duration) {
+func compare(b *testing.B, c captured, work func(api *client.Client)) (direct, captured time.Duration) {
 	engine := dockerrig.Shared(b)
-	through, err := client.New(client.WithHost(open(b, engine, engine.Host).capture(b).Env["DOCKER_HOST"]))
+	through, err := client.New(client.WithHost(c.Env["DOCKER_HOST"]))
 	rig.Check(b, err)
 	defer through.Close()
 	timed := func(api *client.Client) func() time.Duration {
@@ -49,13 +51,75 @@ func compare(b *testing.B, work func(api *client.Client)) (direct, captured time
 	return sideBySide(b, timed(engine.Client), timed(through))
 }
 
+// BenchmarkCaptureRequest times requests that make no hold: they are about the run's own container.
 func BenchmarkCaptureRequest(b *testing.B) {
-	id := dockerrig.Shared(b).Run(b, dockerrig.Name("bench"), nil)
-	direct, captured := compare(b, func(api *client.Client) {
-		_, err := api.ContainerInspect(b.Context(), id, client.ContainerInspectOptions{})
-		rig.Check(b, err)
+	engine := dockerrig.Shared(b)
+	c := open(b, engine, engine.Host).capture(b)
+	request := func(label string, send func(api *client.Client, target string) error) {
+		for _, by := range []string{"id", "name"} {
+			b.Run(label+"-by-"+by, func(b *testing.B) {
+				var target string
+				sent := 0
+				direct, captured := compare(b, c, func(api *client.Client) {
+					// An exec that never starts stays in its container's description, and slows each lookup.
+					if sent%100 == 0 {
+						target = dockerrig.Name("bench")
+						if id := engine.Run(b, target, c.labels); by == "id" {
+							target = id
+						}
+					}
+					sent++
+					rig.Check(b, send(api, target))
+				})
+				b.ReportMetric((captured-direct).Seconds()*1e3, "added-ms")
+			})
+		}
+	}
+	request("inspect", func(api *client.Client, target string) error {
+		_, err := api.ContainerInspect(b.Context(), target, client.ContainerInspectOptions{})
+		return err
 	})
-	b.ReportMetric((captured-direct).Seconds()*1e3, "added-ms")
+	request("start", func(api *client.Client, target string) error {
+		_, err := api.ContainerStart(b.Context(), target, client.ContainerStartOptions{})
+		return err
+	})
+	request("exec", func(api *client.Client, target string) error {
+		_, err := api.ExecCreate(b.Context(), target, client.ExecCreateOptions{Cmd: []string{"true"}})
+		return err
+	})
+}
+
+// BenchmarkExamine times what a removal of containers with no lasting data must first do, in a new
+// process. Strangers that are newer than the containers cost the most.
+func BenchmarkExamine(b *testing.B) {
+	const strangers = 200
+	engine := dockerrig.New(b)
+	addStrangers := func() {
+		for range strangers {
+			engine.Create(b, "", nil, container.HostConfig{})
+		}
+	}
+	measure := func(label string, refs []sdk.Ref) {
+		b.Run(fmt.Sprintf("%d/%s", len(refs), label), func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				f := open(b, engine, engine.Host)
+				b.StartTimer()
+				_, err := f.backend.(sdk.Examiner).Examine(b.Context(), refs)
+				rig.Check(b, err)
+			}
+		})
+	}
+	addStrangers()
+	var refs []sdk.Ref
+	for range 20 {
+		refs = append(refs, sdk.Ref{Kind: sdk.Sandbox, ID: engine.Run(b, "", nil)})
+	}
+	measure("older-strangers", refs[19:])
+	measure("older-strangers", refs)
+	addStrangers()
+	measure("newer-strangers-too", refs[19:])
+	measure("newer-strangers-too", refs)
 }
 
 // BenchmarkCaptureStream moves 1 GB. The heap is that of the client and the endpoint together.
@@ -68,7 +132,7 @@ func BenchmarkCaptureStream(b *testing.B) {
 	}
 	stream := func(start func(api *client.Client) (io.Reader, io.Closer)) func(*testing.B) {
 		return func(b *testing.B) {
-			direct, captured := compare(b, func(api *client.Client) {
+			direct, captured := compare(b, f.capture(b), func(api *client.Client) {
 				r, closer := start(api)
 				defer closer.Close()
 				// A buffer the size of the docker CLI's, which io.Discard would swap for a smaller one.

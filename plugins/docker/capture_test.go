@@ -12,8 +12,8 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -23,16 +23,17 @@ type captured struct {
 	shell
 	labels sdk.Labels
 	socket string
+	host   *recorder
 }
 
 func (f fixture) capture(t testing.TB, kinds ...sdk.Kind) captured {
 	t.Helper()
-	c := captured{shell: f.direct(t), labels: newRun()}
+	c := captured{shell: f.direct(t), labels: newRun(), host: &recorder{}}
 	c.labels[sdk.LabelHost] = "here"
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel() // The endpoint must outlive it.
 	var err error
-	c.Capture, err = f.backend.(sdk.Capturer).Capture(ctx, sdk.CaptureRequest{Labels: c.labels, Kinds: kinds})
+	c.Capture, err = f.backend.(sdk.Capturer).Capture(ctx, sdk.CaptureRequest{Labels: c.labels, Kinds: kinds, Host: c.host})
 	rig.Check(t, err)
 	t.Cleanup(func() { _ = c.Stop(ctx) })
 	for name, value := range c.Env {
@@ -48,7 +49,7 @@ func TestCaptureStampsContainersAndNetworksOnly(t *testing.T) {
 	f.Create(t, name+"-bystander", nil, container.HostConfig{})
 	c.run(t, `docker network create --internal $1; docker volume create $1
 		docker run -d --name $1 --network $1 --label mine=yes -v $1-implicit:/data $IMAGE
-		printf 'FROM %s\nCOPY file /\n' $IMAGE >Dockerfile; echo built >file; docker build -t $1 .
+		printf 'FROM %s\nCOPY file /\n' $IMAGE >Dockerfile; echo built >file; docker build --no-cache -t $1 .
 		test "$(docker run --rm --network none $1 cat /file)" = built
 		docker create --name $1-nested --label reaper.run=$1 $IMAGE`, name)
 	rig.Eventually(t, "--rm has had its effect", func() bool { return len(f.list(t, sdk.Filter{Kind: sdk.Sandbox, Labels: c.labels})) == 1 })
@@ -65,7 +66,7 @@ func TestCaptureLeavesWhatIsMeantToStay(t *testing.T) {
 	c.run(t, `for label in reaper.keep dev.rightsize.reuse=1 org.testcontainers.hash=1; do docker create --label $label -v $1:/data $IMAGE; done
 		docker create --name buildx_buildkit_$1 $IMAGE; docker volume create buildx_buildkit_$1_state
 		docker network create --internal --label reaper.keep $1
-		echo "FROM $IMAGE" | docker build --label reaper.keep -t $1 -`, name)
+		echo "FROM $IMAGE" | docker build --no-cache --label reaper.keep -t $1 -`, name)
 	for _, kind := range f.description.Kinds {
 		f.wantOwned(t, c.labels, kind)
 	}
@@ -77,13 +78,13 @@ func TestCaptureTakesOnlyNewVolumesAndImages(t *testing.T) {
 	f.direct(t).run(t, `docker volume create $1-old; docker tag $IMAGE $1-old`, name)
 	c.run(t, `docker volume create $1-old; docker volume create $1-made
 		docker create --name $1 -v $1-old:/a -v $1-bound:/b --mount src=$1-mounted,dst=/c,volume-label=mine=yes $IMAGE
-		echo "FROM $IMAGE" | docker build -t $1-old --label new=1 -
-		echo "FROM $IMAGE" | docker build -t $1-built --label z=1 -
-		echo "FROM $1-built" | docker build -t $1-on-top -
+		echo "FROM $IMAGE" | docker build --no-cache -t $1-old --label new=1 -
+		echo "FROM $IMAGE" | docker build --no-cache -t $1-built --label z=1 -
+		echo "FROM $1-built" | docker build --no-cache -t $1-on-top -
 		docker commit $1 $1-committed; docker export $1 | docker import - $1-imported
 		docker create --name $1-own $1-built`, name)
 	f.direct(t).run(t, `docker create --name $1-heir $1-built
-		printf 'FROM %s\nENV MINE=1\n' $1-committed | docker build -t $1-derived -`, name)
+		printf 'FROM %s\nENV MINE=1\n' $1-committed | docker build --no-cache -t $1-derived -`, name)
 
 	f.wantOwned(t, c.labels, sdk.Sandbox, name, name+"-own")
 	f.wantOwned(t, c.labels, sdk.Volume, name+"-made", name+"-bound", name+"-mounted")
@@ -186,11 +187,11 @@ func TestCaptureTestcontainers(t *testing.T) {
 	f, name := shared(t), dockerrig.Name("tc")
 	c := f.capture(t)
 	// With Ryuk left on, this would fail to pull its image.
-	if got := c.run(t, `"$1" $IMAGE $2`, f.Testcontainers(t), name); !strings.HasSuffix(got, "hello from "+name) {
+	if got := c.run(t, `NAME=$2 "$1" greet:db </dev/null`, f.Testcontainers(t), name); !strings.Contains(got, "hello from "+name) {
 		t.Errorf("printed %q", got)
 	}
-	f.wantOwned(t, c.labels, sdk.Sandbox, name)
-	if networks := f.list(t, sdk.Filter{Kind: sdk.Network, Labels: c.labels}); len(networks) != 1 || networks[0].Labels["tcclient"] != name {
+	f.wantOwned(t, c.labels, sdk.Sandbox, name+"-db")
+	if networks := f.list(t, sdk.Filter{Kind: sdk.Network, Labels: c.labels}); len(networks) != 1 || networks[0].Labels["tcsuite"] != name+"-db" {
 		t.Errorf("the run's networks: %+v", networks)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 	"github.com/reaper/reaper/sdk/plugin"
@@ -21,9 +21,11 @@ import (
 
 func TestConformance(t *testing.T) {
 	if testing.Short() {
-		t.Skip("the suite reads a journal of 1 GiB")
+		t.Skip("the suite takes long, on an engine of its own")
 	}
-	engine, dir := shared(t).Engine, rig.TempDir(t)
+	t.Parallel()
+	// The suite lists a great deal, which is slow among the other tests' containers.
+	engine, dir := dockerrig.New(t), rig.TempDir(t)
 	var down, stalled atomic.Bool
 	var waiting atomic.Int64
 	target := gate(t, engine, func(r *http.Request) {
@@ -45,6 +47,7 @@ func TestConformance(t *testing.T) {
 		Image:       dockerrig.Image,
 		Kinds:       []sdk.Kind{sdk.Sandbox, sdk.Network, sdk.Volume, sdk.Image},
 		Unsupported: map[conformance.Feature]string{conformance.SetDeadline: "a Docker engine deletes nothing on a timer"},
+		JournalSize: 40 << 20, // Several chunks. The benchmarks have the full size.
 		Unreachable: "unix://" + filepath.Join(dir, "no-engine.sock"),
 		Witness: func(_ context.Context, ref sdk.Ref) (bool, error) {
 			return has[ref.Kind](t, cmp.Or(ref.ID, ref.Name)), nil

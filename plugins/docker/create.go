@@ -89,7 +89,7 @@ func (b *backend) createContainer(ctx context.Context, req sdk.CreateRequest) er
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		return errors.Join(err, b.removeContainer(ctx, created.ID))
+		return errors.Join(err, b.removeContainer(ctx, created.ID, withParts))
 	}
 	return nil
 }
@@ -99,14 +99,16 @@ func (b *backend) createImage(ctx context.Context, req sdk.CreateRequest) error 
 	if _, err := reference.ParseNormalizedNamed(req.Name); err != nil {
 		return err
 	}
+	// A folder makes the layer its own. The containerd store can lose one that another image is being deleted with.
 	var empty bytes.Buffer
-	if err := tar.NewWriter(&empty).Close(); err != nil {
+	layer := tar.NewWriter(&empty)
+	if err := errors.Join(layer.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: rand.Text() + "/", Mode: 0o755}), layer.Close()); err != nil {
 		return err
 	}
 	// A change is a line of a Dockerfile.
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`).Replace
 	var changes []string
-	for key, value := range stamp.Image(req.Labels) {
+	for key, value := range stamp.Image(req.Labels, b.engineNow()) {
 		if strings.ContainsAny(key+value, "\r\n") {
 			return fmt.Errorf("an image's label %q cannot hold a line break", key)
 		}

@@ -1,12 +1,14 @@
-// Package docker is reaper's backend for Docker and Podman engines: containers with their
-// anonymous volumes, networks, volumes and images.
+// Package docker is reaper's backend for Docker and Podman engines: containers, networks, volumes
+// and images.
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/moby/moby/client"
 
+	"github.com/reaper/reaper/plugins/docker/internal/ancestry"
 	"github.com/reaper/reaper/plugins/docker/internal/endpoint"
 	"github.com/reaper/reaper/sdk"
 )
@@ -21,8 +24,6 @@ import (
 const (
 	settle      = 2 * time.Second
 	concurrency = 32
-	// Each connection is a login, and sshd drops some once ten are under way.
-	sshConcurrency = 4
 )
 
 type backend struct {
@@ -31,12 +32,17 @@ type backend struct {
 	endpoint endpoint.Endpoint
 	dial     endpoint.Dialer
 	podman   atomic.Bool
-	// sameMachine means that the engine sees this machine's files.
+	// sameMachine means that the engine seems to be on this machine.
 	sameMachine bool
 	// ahead is how far the engine's clock is ahead of this machine's.
 	ahead time.Duration
 	// imageLabels maps an image's id to its sdk.Labels, which never change.
 	imageLabels sync.Map
+	// hosts maps a container's id to the []string of those whose namespaces it joins, which never change.
+	hosts sync.Map
+	// ancestors are the images that have been removed, or seen to be the base of another.
+	ancestors ancestry.Book
+	cacheDir  string
 }
 
 var (
@@ -44,6 +50,8 @@ var (
 	_ sdk.Creator  = (*backend)(nil)
 	_ sdk.Execer   = (*backend)(nil)
 	_ sdk.Capturer = (*backend)(nil)
+	_ sdk.Examiner = (*backend)(nil)
+	_ sdk.Remover  = (*backend)(nil)
 )
 
 // Open connects to an engine. The target is an address as in DOCKER_HOST, or the name of a Docker
@@ -62,6 +70,8 @@ func Open(ctx context.Context, req sdk.OpenRequest) (sdk.Backend, sdk.Descriptio
 		_ = b.Close()
 		return nil, sdk.Description{}, b.explain(err)
 	}
+	b.cacheDir = req.CacheDir
+	b.ancestors = ancestry.Open(req.CacheDir, cmp.Or(description.Identity, description.Endpoint))
 	return b, description, nil
 }
 
@@ -97,27 +107,38 @@ func (b *backend) describe(ctx context.Context) (sdk.Description, error) {
 	hostname, _ := os.Hostname()
 	b.sameMachine = b.endpoint.Scheme == endpoint.Unix && result.Info.Name == hostname &&
 		!strings.HasPrefix(result.Info.DockerRootDir, "/var/snap/") // A snap has a /tmp of its own.
+	if _, err := os.Stat(result.Info.DockerRootDir); b.podman.Load() && os.IsNotExist(err) {
+		b.sameMachine = false // Podman, unlike Docker, cannot be asked whether it sees a file.
+	}
 
 	description := sdk.Description{
 		Endpoint:    b.endpoint.String(),
 		Identity:    result.Info.ID,
 		Local:       b.endpoint.Local(),
 		Kinds:       []sdk.Kind{sdk.Sandbox, sdk.Network, sdk.Volume, sdk.Image},
-		Concurrency: concurrency,
+		Concurrency: b.concurrency(),
 		Settle:      settle,
 		Capabilities: sdk.Capabilities{
 			Labels: true, Create: true, CreateStates: []sdk.State{sdk.Stopped, sdk.Paused}, Exec: true, Capture: true,
+			Examine: true, Remove: true, Stand: runtime.GOOS != "windows",
 		},
 		Notes: captureNotes(),
 	}
 	if b.podman.Load() {
 		description.Identity = "" // Podman makes one up for each request.
 	}
-	if b.endpoint.Scheme == endpoint.SSH {
-		description.Concurrency = sshConcurrency
-	}
 	return description, nil
 }
+
+func (b *backend) concurrency() int {
+	if b.endpoint.Scheme == endpoint.SSH {
+		return endpoint.MaxLogins
+	}
+	return concurrency
+}
+
+// engineNow is the time by the engine's clock.
+func (b *backend) engineNow() time.Time { return time.Now().Add(b.ahead) }
 
 // clockLead returns the least lead that explains the time an engine gave between asked and answered.
 func clockLead(engineTime string, asked, answered time.Time) time.Duration {

@@ -2,12 +2,15 @@ package docker
 
 import (
 	"context"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
+	"github.com/hashicorp/go-hclog"
 	"github.com/moby/moby/api/types/image"
 	"github.com/moby/moby/client"
 
@@ -17,7 +20,7 @@ import (
 
 // listImages reports an image once for each tag, so that removing one name leaves the others.
 func (b *backend) listImages(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
-	list, err := b.api.ImageList(ctx, client.ImageListOptions{Filters: narrow(filter)})
+	list, err := b.candidateImages(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +29,9 @@ func (b *backend) listImages(ctx context.Context, filter sdk.Filter) ([]sdk.Reso
 		spellings[fullTag(name)] = append(spellings[fullTag(name)], name)
 	}
 	var all []sdk.Resource
-	for _, summary := range list.Items {
+	tagsOf := map[string][]string{}
+	for _, summary := range list {
+		tagsOf[summary.ID] = summary.RepoTags
 		for _, tag := range tags(summary) {
 			names := spellings[fullTag(tag)]
 			if len(names) == 0 {
@@ -50,7 +55,77 @@ func (b *backend) listImages(ctx context.Context, filter sdk.Filter) ([]sdk.Reso
 			found[i].Labels = stamp.Without(found[i].Labels)
 		}
 	}
-	return b.withUsers(ctx, filter.Select(found), func(c containerSummary, ref sdk.Ref) bool { return c.ImageID == ref.ID })
+	return b.withUsers(ctx, filter.Select(found), func(c containerSummary, ref sdk.Ref) bool {
+		return c.ImageID == ref.ID || slices.ContainsFunc(c.Mounts, func(m mountSummary) bool { return mountsImage(m, ref.ID, tagsOf[ref.ID]) })
+	})
+}
+
+// candidateImages returns at least the images that a filter selects. It asks for named ones one by
+// one, since the containerd store measures every image for a listing, which can take seconds.
+func (b *backend) candidateImages(ctx context.Context, filter sdk.Filter) ([]image.Summary, error) {
+	if len(filter.Names) == 0 || b.podman.Load() { // Podman spells a tag differently in an inspection.
+		return b.images(ctx, client.ImageListOptions{Filters: narrow(filter)})
+	}
+	found := make([]image.Summary, len(filter.Names))
+	err := b.inParallel(ctx, len(found), func(ctx context.Context, i int) (err error) {
+		if _, malformed := reference.ParseAnyReference(filter.Names[i]); malformed == nil {
+			found[i], err = b.summarise(ctx, filter.Names[i])
+		}
+		return err
+	})
+	slices.SortFunc(found, func(a, b image.Summary) int { return strings.Compare(a.ID, b.ID) })
+	found = slices.CompactFunc(found, func(a, b image.Summary) bool { return a.ID == b.ID })
+	return slices.DeleteFunc(found, func(i image.Summary) bool { return i.ID == "" }), err
+}
+
+// summarise takes a name as the engine does, and returns no id for an image that is absent.
+func (b *backend) summarise(ctx context.Context, name string) (image.Summary, error) {
+	found, err := despiteDeletions(ctx, func() (client.ImageInspectResult, error) { return b.api.ImageInspect(ctx, name) })
+	if errdefs.IsNotFound(err) {
+		return image.Summary{}, nil
+	}
+	created, _ := time.Parse(time.RFC3339, found.Created) // A reproducible build may give none.
+	summary := image.Summary{ID: found.ID, RepoTags: found.RepoTags, Created: created.Unix()}
+	if found.Config != nil {
+		summary.Labels = found.Config.Labels
+	}
+	return summary, err
+}
+
+func (b *backend) images(ctx context.Context, options client.ImageListOptions) ([]image.Summary, error) {
+	list, err := despiteDeletions(ctx, func() (client.ImageListResult, error) { return b.api.ImageList(ctx, options) })
+	return list.Items, err
+}
+
+// lostMidRead matches containerd's errors, and not the engine's own "No such image".
+var lostMidRead = regexp.MustCompile(`NotFound|(content digest|snapshot) .*not found`)
+
+// despiteDeletions outwaits the containerd store, where a read fails if any image is deleted meanwhile.
+func despiteDeletions[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	for polls := 0; ; polls++ {
+		value, err := read()
+		if err == nil || !lostMidRead.MatchString(err.Error()) {
+			return value, err
+		}
+		if polls == listingLagPolls {
+			return value, sdk.Retry(fmt.Errorf("the engine cannot read its images: %s", err.Error()), busyWait) // It proves no image absent.
+		}
+		if err := pause(ctx); err != nil {
+			return value, err
+		}
+	}
+}
+
+// mountsImage has only the name to go by, as it was typed: a tag, a digest, or the start of an id.
+func mountsImage(m mountSummary, id string, tags []string) bool {
+	if m.Type != "image" || m.Name == "" {
+		return false
+	}
+	digits := m.Name
+	if _, after, ok := strings.Cut(m.Name, "sha256:"); ok {
+		digits = after
+	}
+	return strings.HasPrefix(id, "sha256:"+digits) || slices.Contains(tags, fullTag(m.Name))
 }
 
 // tags returns an image's names, or its id if it has none.
@@ -70,68 +145,9 @@ func fullTag(name string) string {
 	return reference.FamiliarString(reference.TagNameOnly(named))
 }
 
-// imageInherited reports whether an image has a run's labels only because it was committed from
-// one of the run's containers, or built on one of its images.
-func (b *backend) imageInherited(ctx context.Context, subject sdk.Resource) (bool, error) {
-	if !stamp.Claims(subject.Labels) {
-		return false, nil
-	}
-	if !stamp.OnImage(subject.Labels) {
-		if subject.Labels[stamp.Label] != "" {
-			return true, nil
-		}
-		if built, err := b.labelledByBuild(ctx, subject.ID); !built {
-			return true, err
-		}
-	}
-	list, err := b.api.ImageList(ctx, client.ImageListOptions{})
-	if err != nil {
-		return false, err
-	}
-	for _, other := range list.Items {
-		if other.ID == subject.ID || !stamp.Claims(other.Labels) || !stamp.Same(other.Labels, subject.Labels) {
-			continue
-		}
-		if derived, err := b.builtOn(ctx, subject.ID, other.ID); derived || err != nil {
-			return derived, err
-		}
-	}
-	return false, nil
-}
-
-// labelledByBuild tells `docker build --label` from a commit, which leaves no such trace.
-func (b *backend) labelledByBuild(ctx context.Context, id string) (bool, error) {
-	history, err := b.api.ImageHistory(ctx, id)
-	if err != nil || len(history.Items) == 0 {
-		return false, err
-	}
-	if last := history.Items[0].Comment; strings.HasPrefix(last, "buildkit") || strings.HasPrefix(last, "Imported from") {
-		return true, nil
-	}
-	return slices.ContainsFunc(history.Items, func(step image.HistoryResponseItem) bool {
-		return strings.Contains(step.CreatedBy, "LABEL ") && strings.Contains(step.CreatedBy, sdk.LabelRun)
-	}), nil
-}
-
-// builtOn reports whether an image's history continues that of base.
-func (b *backend) builtOn(ctx context.Context, id, baseID string) (bool, error) {
-	history, err := b.api.ImageHistory(ctx, id)
-	if err != nil {
-		return false, err
-	}
-	base, err := b.api.ImageHistory(ctx, baseID)
-	added := len(history.Items) - len(base.Items) // The newest step comes first.
-	if errdefs.IsNotFound(err) {
-		return true, nil // A base that has just gone can no longer be ruled out.
-	}
-	return err == nil && added > 0 && slices.EqualFunc(history.Items[added:], base.Items, func(a, b image.HistoryResponseItem) bool {
-		return a.Created == b.Created && a.CreatedBy == b.CreatedBy
-	}), err
-}
-
 // removeImage removes the tag that ref names, or every tag if it names the id. The engine deletes
 // the image with its last tag.
-func (b *backend) removeImage(ctx context.Context, ref sdk.Ref) error {
+func (b *backend) removeImage(ctx context.Context, ref sdk.Ref, reach reach) error {
 	name := ref.Name
 	if ref.ID != "" {
 		name = ref.ID
@@ -147,9 +163,18 @@ func (b *backend) removeImage(ctx context.Context, ref sdk.Ref) error {
 	if len(found) == 0 {
 		return gone(ref)
 	}
+	removed, err := b.beforeRemoval(ctx, found[0].ID)
+	if err != nil {
+		return b.refused(ctx, found[0].Ref, err)
+	}
 	for _, r := range found {
-		if _, err := b.api.ImageRemove(ctx, fullTag(r.Name), client.ImageRemoveOptions{PruneChildren: true}); err != nil {
+		if _, err := b.api.ImageRemove(ctx, fullTag(r.Name), client.ImageRemoveOptions{PruneChildren: reach == withParts}); err != nil {
 			return b.refused(ctx, r.Ref, err)
+		}
+	}
+	if reach == alone {
+		if err := b.prune(ctx, removed); err != nil {
+			hclog.FromContext(ctx).Warn("the steps of an image's build may be left as untagged images", "image", ref.Name, "error", err)
 		}
 	}
 	return nil

@@ -3,20 +3,22 @@ package docker
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
-	"github.com/hashicorp/go-hclog"
 	"github.com/moby/moby/client"
 
 	"github.com/reaper/reaper/plugins/docker/internal/stamp"
 	"github.com/reaper/reaper/sdk"
 )
 
-// narrow lets the engine shorten a listing by labels. Names are never sent: it reads them as
-// patterns. The filter is applied again to the answer.
+// mostPatterns bounds the names that are sent with a listing, each of which is tried on every container.
+const mostPatterns = 32
+
+// narrow lets the engine shorten a listing by labels. The filter is applied again to the answer.
 func narrow(filter sdk.Filter) client.Filters {
 	filters := client.Filters{}
 	for key, value := range filter.Labels {
@@ -28,7 +30,7 @@ func narrow(filter sdk.Filter) client.Filters {
 }
 
 func (b *backend) listContainers(ctx context.Context, filter sdk.Filter) ([]sdk.Resource, error) {
-	list, err := b.containers(ctx, narrow(filter))
+	list, err := b.candidateContainers(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +46,27 @@ func (b *backend) listContainers(ctx context.Context, filter sdk.Filter) ([]sdk.
 		}
 	}
 	return filter.Select(found), nil
+}
+
+// candidateContainers returns at least the containers that a filter selects. With the containerd
+// store, the engine reads the image of each one that it lists.
+func (b *backend) candidateContainers(ctx context.Context, filter sdk.Filter) ([]containerSummary, error) {
+	if len(filter.Names) == 0 || len(filter.Names) > mostPatterns {
+		return b.containers(ctx, narrow(filter))
+	}
+	byName, byID := narrow(filter), narrow(filter)
+	for _, name := range filter.Names {
+		byName.Add("name", "^/?"+regexp.QuoteMeta(name)+"$") // It reads a name as a pattern.
+		if isWholeID(name) {
+			byID.Add("id", name)
+		}
+	}
+	named, err := b.containers(ctx, byName)
+	if err != nil || len(byID["id"]) == 0 {
+		return named, err
+	}
+	identified, err := b.containers(ctx, byID)
+	return append(identified, slices.DeleteFunc(named, func(c containerSummary) bool { return byID["id"][c.ID] })...), err
 }
 
 func containerRef(c containerSummary) sdk.Ref {
@@ -69,26 +92,19 @@ func (b *backend) ownLabels(ctx context.Context, id, imageID string, labels sdk.
 		return stamp.Visible(labels), nil
 	}
 	inherited, err := b.labelsOfImage(ctx, imageID)
-	if !errdefs.IsNotFound(err) {
-		return stamp.Visible(stamp.Own(labels, inherited)), err
+	if errdefs.IsNotFound(err) {
+		inherited, err = b.labelsOfForgottenImage(ctx, id)
+	} else if stamp.Same(labels, inherited) {
+		b.noteBequest(ctx, imageID, inherited)
 	}
-	// The image was removed by force, so only the stamp can vouch for the labels.
-	result, err := b.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
-	if err != nil && !errdefs.IsNotFound(err) {
-		return nil, err
-	}
-	if config := result.Container.Config; config != nil && !stamp.OnContainer(labels, config.Image) {
-		hclog.FromContext(ctx).Warn("ignoring a run's label that may come from a removed image", "container", id, "run", labels[sdk.LabelRun])
-		return stamp.Without(labels), nil
-	}
-	return stamp.Visible(labels), nil
+	return stamp.Visible(stamp.Own(labels, inherited)), err
 }
 
 func (b *backend) labelsOfImage(ctx context.Context, id string) (labels sdk.Labels, err error) {
 	if known, ok := b.imageLabels.Load(id); ok {
 		return known.(sdk.Labels), nil
 	}
-	result, err := b.api.ImageInspect(ctx, id)
+	result, err := despiteDeletions(ctx, func() (client.ImageInspectResult, error) { return b.api.ImageInspect(ctx, id) })
 	if err != nil {
 		return nil, err
 	}
@@ -104,6 +120,10 @@ func (b *backend) listNetworks(ctx context.Context, filter sdk.Filter) ([]sdk.Re
 	if err != nil {
 		return nil, err
 	}
+	// The engine's own networks are nobody's leftovers, and cannot be removed.
+	list = slices.DeleteFunc(list, func(n networkSummary) bool {
+		return len(filter.Names) == 0 && slices.Contains([]string{"bridge", "host", "none", "nat", "podman"}, n.Name) && len(n.Labels) == 0
+	})
 	all := make([]sdk.Resource, len(list))
 	for i, n := range list {
 		all[i] = sdk.Resource{Ref: sdk.Ref{Kind: sdk.Network, Name: n.Name, ID: n.ID}, Labels: n.Labels, Created: b.localTime(n.Created)}
@@ -143,7 +163,7 @@ func (b *backend) listVolumes(ctx context.Context, filter sdk.Filter) ([]sdk.Res
 }
 
 func usesVolume(c containerSummary, volume sdk.Ref) bool {
-	return slices.Contains(c.Mounts, mountSummary{Type: "volume", Name: volume.Name})
+	return slices.ContainsFunc(c.Mounts, func(m mountSummary) bool { return m.Type == "volume" && m.Name == volume.Name })
 }
 
 // withUsers fills in UsedBy from the containers, since the engine itself counts only running ones.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -96,8 +96,8 @@ func TestLabelsInheritedThroughACommitClaimNothing(t *testing.T) {
 
 func TestLabelsInheritedThroughABuildClaimNothing(t *testing.T) {
 	f, run, name := shared(t), newRun(), dockerrig.Name("build")
-	f.direct(t).run(t, `echo "FROM $IMAGE" | docker build -t $1 --label reaper.run=$2 -
-		printf 'FROM %s\nENV MINE=1\n' $1 | docker build -t $1-derived -
+	f.direct(t).run(t, `echo "FROM $IMAGE" | docker build --no-cache -t $1 --label reaper.run=$2 -
+		printf 'FROM %s\nENV MINE=1\n' $1 | docker build --no-cache -t $1-derived -
 		docker create --name $1-heir $1`, name, run[sdk.LabelRun])
 	f.wantOwned(t, run, sdk.Image, name+":latest")
 	f.wantOwned(t, run, sdk.Sandbox)

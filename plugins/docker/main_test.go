@@ -3,26 +3,22 @@ package docker_test
 import (
 	"context"
 	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httputil"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/docker"
 	"github.com/reaper/reaper/sdk"
 )
 
 func TestMain(m *testing.M) {
-	code := m.Run()
+	code := rig.RunPinned(m)
 	dockerrig.CloseShared()
 	os.Exit(code)
 }
@@ -32,6 +28,7 @@ type fixture struct {
 	*dockerrig.Engine
 	backend     sdk.Backend
 	description sdk.Description
+	cache       string
 }
 
 func shared(t *testing.T) fixture {
@@ -43,10 +40,21 @@ func shared(t *testing.T) fixture {
 
 func open(t testing.TB, engine *dockerrig.Engine, target string) fixture {
 	t.Helper()
-	backend, description, err := docker.Open(t.Context(), sdk.OpenRequest{Target: target})
+	return openWithCache(t, engine, target, t.TempDir())
+}
+
+// later returns a backend that shares only the cache folder, as a later process would.
+func (f fixture) later(t testing.TB) fixture {
+	t.Helper()
+	return openWithCache(t, f.Engine, f.Host, f.cache)
+}
+
+func openWithCache(t testing.TB, engine *dockerrig.Engine, target, cache string) fixture {
+	t.Helper()
+	backend, description, err := docker.Open(t.Context(), sdk.OpenRequest{Target: target, CacheDir: cache})
 	rig.Check(t, err)
 	t.Cleanup(func() { _ = backend.(io.Closer).Close() })
-	return fixture{engine, backend, description}
+	return fixture{engine, backend, description, cache}
 }
 
 func (f fixture) list(t testing.TB, filter sdk.Filter) []sdk.Resource {
@@ -87,23 +95,10 @@ func (f fixture) wantClass(t testing.TB, err error, want sdk.Class) {
 
 // gate returns an address for the engine at which each request first passes through check.
 func gate(t testing.TB, engine *dockerrig.Engine, check func(*http.Request)) string {
-	forward := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
-		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return engine.Client.Dialer()(ctx)
-		}},
-		ErrorLog: log.New(io.Discard, "", 0),
-	}
-	socket := filepath.Join(rig.TempDir(t), "gate.sock")
-	listener, err := net.Listen("unix", socket)
-	rig.Check(t, err)
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return engine.Front(t, func(r *http.Request) int {
 		check(r)
-		forward.ServeHTTP(w, r)
-	})}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return "unix://" + socket
+		return 0
+	})
 }
 
 func newRun() sdk.Labels { return sdk.Labels{sdk.LabelRun: dockerrig.Name("run")} }

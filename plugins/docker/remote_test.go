@@ -12,11 +12,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/docker"
 	"github.com/reaper/reaper/sdk"
 )
@@ -135,6 +136,29 @@ func TestSSH(t *testing.T) {
 		t.Errorf("described as %+v", got)
 	}
 	f.wantEverything(t)
+
+	// Each stop returns only when all have their signal, so each needs a connection of its own.
+	const stops = 6
+	gathering, name := t.TempDir(), dockerrig.Name("ssh")
+	f.direct(t).run(t, `for i in $(seq $3); do
+		docker run -d --name $1-$i --network none -v $2:/d --stop-signal INT $IMAGE sh -c "
+			trap 'touch /d/$i; until [ \$(ls /d | wc -l) = $3 ]; do sleep .1; done; exit 7' INT; touch /tmp/up; sleep 600 & wait"
+		docker exec $1-$i sh -c 'until [ -e /tmp/up ]; do sleep .05; done'
+	done`, name, gathering, fmt.Sprint(stops))
+	var stopping sync.WaitGroup
+	for _, c := range f.list(t, sdk.Filter{Kind: sdk.Sandbox}) {
+		if strings.HasPrefix(c.Name, name) {
+			stopping.Go(func() {
+				if err := f.backend.(sdk.Examiner).Stop(t.Context(), sdk.StopRequest{Ref: c.Ref, Timeout: rig.Patience}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+	stopping.Wait()
+	if got := f.direct(t).run(t, `docker ps -aq -f name=$1 -f exited=7 | wc -l`, name); got != fmt.Sprint(stops) {
+		t.Errorf("%s of %d containers stopped by themselves", got, stops)
+	}
 
 	// The far machine has no capture socket to mount.
 	source := f.capture(t).run(t, `docker inspect -f '{{range .Mounts}}{{.Source}}{{end}}' \

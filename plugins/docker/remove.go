@@ -11,16 +11,30 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/sdk"
 )
 
+// reach is how much goes with a resource.
+type reach int
+
+const (
+	alone reach = iota
+	// withParts lets the engine take a container's anonymous volumes, and an image's untagged parents.
+	withParts
+)
+
 func (b *backend) RemoveByName(ctx context.Context, ref sdk.Ref) error {
-	return b.explain(b.remove(ctx, ref))
+	return b.explain(b.remove(ctx, ref, withParts))
 }
 
-func (b *backend) remove(ctx context.Context, ref sdk.Ref) error {
+func (b *backend) Remove(ctx context.Context, req sdk.RemoveRequest) (sdk.Removal, error) {
+	return sdk.Removal{}, b.explain(b.remove(ctx, req.Ref, alone))
+}
+
+func (b *backend) remove(ctx context.Context, ref sdk.Ref, reach reach) error {
 	if ref.Kind == sdk.Image {
-		return b.removeImage(ctx, ref)
+		return b.removeImage(ctx, ref, reach)
 	}
 	ref, err := b.resolve(ctx, ref)
 	if err != nil {
@@ -28,7 +42,7 @@ func (b *backend) remove(ctx context.Context, ref sdk.Ref) error {
 	}
 	switch ref.Kind {
 	case sdk.Sandbox:
-		err = b.removeContainer(ctx, ref.ID)
+		err = b.removeContainer(ctx, ref.ID, reach)
 	case sdk.Network:
 		_, err = b.api.NetworkRemove(ctx, ref.ID, client.NetworkRemoveOptions{})
 	case sdk.Volume:
@@ -68,9 +82,10 @@ func gone(ref sdk.Ref) error {
 }
 
 // removeContainer outwaits a removal in progress: another sweep's, or the container's own --rm.
-func (b *backend) removeContainer(ctx context.Context, id string) error {
+func (b *backend) removeContainer(ctx context.Context, id string, reach reach) error {
+	defer b.hosts.Delete(id)
 	for {
-		_, err := b.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+		_, err := b.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: reach == withParts})
 		if !errdefs.IsConflict(err) || !strings.Contains(err.Error(), "in progress") {
 			return err
 		}
@@ -112,11 +127,4 @@ func (b *backend) refused(ctx context.Context, ref sdk.Ref, refusal error) error
 }
 
 // pause is the wait between two polls.
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(20 * time.Millisecond):
-		return nil
-	}
-}
+func pause(ctx context.Context) error { return sleep.For(ctx, 20*time.Millisecond) }

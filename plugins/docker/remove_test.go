@@ -10,8 +10,8 @@ import (
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/docker"
 	"github.com/reaper/reaper/sdk"
 )

@@ -1,15 +1,16 @@
 // Package capture stands between unmodified Docker clients and their engine, and puts a run's
-// labels on what they create. Everything else passes through.
+// labels on what they create. It tells the run what they are about to use. Everything else passes
+// through.
 package capture
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/reaper/reaper/plugins/docker/internal/endpoint"
+	"github.com/reaper/reaper/plugins/docker/internal/ryuk"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -27,10 +29,17 @@ type Engine struct {
 	API      *client.Client
 	Endpoint endpoint.Endpoint
 	Dial     endpoint.Dialer
-	Settle   time.Duration
-	Podman   bool
-	// SameMachine means that the engine can mount this machine's files.
+	// Peek cheaply finds what the engine would take a client's name for, with its labels as stored.
+	Peek func(ctx context.Context, kind sdk.Kind, name string) (sdk.Resource, error)
+	// Now reads the engine's clock.
+	Now    func() time.Time
+	Settle time.Duration
+	Podman bool
+	// Testcontainers means that it will follow DOCKER_HOST.
+	Testcontainers bool
+	// SameMachine means that the engine seems to be on this machine, and so may see its files.
 	SameMachine bool
+	CacheDir    string
 }
 
 type proxy struct {
@@ -40,7 +49,13 @@ type proxy struct {
 	forward *httputil.ReverseProxy
 	// alive ends when the endpoint has stopped. Creates run under it, and not under their
 	// client's context: a create that is abandoned half way can still land.
-	alive context.Context
+	alive    context.Context
+	told     told
+	leavings leavings
+	// mountable reports whether the engine can mount the endpoint's socket.
+	mountable func() bool
+	buildKit  buildKit
+	ryuk      *ryuk.Ryuk
 
 	mu       sync.Mutex
 	stopping bool
@@ -57,10 +72,15 @@ func Start(ctx context.Context, engine Engine, req sdk.CaptureRequest) (sdk.Capt
 			return sdk.Capture{}, fmt.Errorf("docker cannot capture kind %q; ask for volume or image", kind)
 		}
 	}
-	if len(req.Labels) == 0 {
+	open := listen
+	if req.Socket != nil {
+		open = func(engine Engine) (net.Listener, endpoint.Endpoint, func(), error) {
+			return stand(ctx, engine, req.Socket)
+		}
+	} else if len(req.Labels) == 0 {
 		return sdk.Capture{}, errors.New("there are no labels to put on what is captured")
 	}
-	listener, address, unlisten, err := listen(engine)
+	listener, address, unlisten, err := open(engine)
 	if err != nil {
 		return sdk.Capture{}, fmt.Errorf("cannot open a Docker capture endpoint: %w", err)
 	}
@@ -69,13 +89,23 @@ func Start(ctx context.Context, engine Engine, req sdk.CaptureRequest) (sdk.Capt
 	log := hclog.FromContext(ctx).StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
 	transport := engine.Dial.Transport()
 	p.forward = &httputil.ReverseProxy{Rewrite: p.rewrite, Transport: transport, ErrorHandler: p.failed, ErrorLog: log, BufferPool: &buffers}
-	server := &http.Server{Handler: p, ErrorLog: log, BaseContext: func(net.Listener) context.Context { return alive }}
+	p.mountable = sync.OnceValue(p.probeMounts)
+	p.buildKit.forward = p.grpcForwarder()
+	p.ryuk = ryuk.New(alive, p.ryukConfig())
+	server := &http.Server{
+		Handler: p, ErrorLog: log, Protocols: new(http.Protocols),
+		BaseContext: func(net.Listener) context.Context { return alive }, ConnContext: withClient,
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = server.Serve(listener) }()
 
+	var tellLeavings sync.Once
 	return sdk.Capture{Env: p.env(), Stop: func(ctx context.Context) error {
 		p.refuseCreates()
 		unlisten()
 		err := p.drain(ctx)
+		tellLeavings.Do(func() { p.tellLeavings(ctx) })
 		end()
 		_ = server.Close()
 		transport.CloseIdleConnections()
@@ -91,11 +121,7 @@ func (p *proxy) env() map[string]string {
 
 		"DOCKER_CONTEXT": "", "DOCKER_TLS": "", "DOCKER_TLS_VERIFY": "", "DOCKER_CERT_PATH": "",
 	}
-	// Given a socket, Testcontainers would look for published ports on this machine.
-	const portsHost = "TESTCONTAINERS_HOST_OVERRIDE"
-	if host := p.engine.Endpoint.Hostname(); host != "" && os.Getenv(portsHost) == "" {
-		env[portsHost] = host
-	}
+	maps.Copy(env, p.testcontainersEnv())
 	return env
 }
 

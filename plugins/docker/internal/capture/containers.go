@@ -20,6 +20,8 @@ import (
 const (
 	builderPrefix  = "buildx_buildkit_"
 	composeReplace = "com.docker.compose.replace"
+	composeService = "com.docker.compose.service"
+	composeNumber  = "com.docker.compose.container-number"
 )
 
 var (
@@ -31,14 +33,24 @@ var (
 
 // containerCreate is what capture reads of a create's body.
 type containerCreate struct {
-	Image      string
-	HostConfig hostConfig
+	Image            string
+	HostConfig       hostConfig
+	NetworkingConfig struct{ EndpointsConfig map[string]struct{} }
 }
 
 // outlivesRuns reports whether a resource is meant to be there for later ones.
-func outlivesRuns(name string, labels sdk.Labels) bool {
-	return labels.KeepAlive() || strings.HasPrefix(name, builderPrefix) ||
-		slices.ContainsFunc(reuseLabels, func(key string) bool { return labels[key] != "" })
+func (p *proxy) outlivesRuns(name string, labels sdk.Labels) bool {
+	if labels.KeepAlive() || strings.HasPrefix(name, builderPrefix) {
+		return true
+	}
+	if isReusable(labels) {
+		return !p.request.OwnReusable
+	}
+	return p.ryuk.OptsOut(labels)
+}
+
+func isReusable(labels sdk.Labels) bool {
+	return slices.ContainsFunc(reuseLabels, func(key string) bool { return labels[key] != "" })
 }
 
 // claim adds the run's labels, unless the client has named another run, such as one nested in it.
@@ -67,7 +79,10 @@ func (p *proxy) stampContainer(r *http.Request, body []byte) ([]byte, error) {
 		return nil, fmt.Errorf("its body is malformed: %w", err)
 	}
 	name := strings.TrimPrefix(r.URL.Query().Get("name"), "/")
-	kept := outlivesRuns(name, labels)
+	if err := p.holdJoined(name, labels, create); err != nil {
+		return nil, err
+	}
+	kept := p.outlivesRuns(name, labels)
 	if _, replaces := labels[composeReplace]; replaces && !kept {
 		if err := p.succeed(r.Context(), name, labels); err != nil {
 			return nil, engineError{err}
@@ -81,19 +96,26 @@ func (p *proxy) stampContainer(r *http.Request, body []byte) ([]byte, error) {
 			return nil, engineError{err}
 		}
 	}
-	if !ours || p.request.Joined || !p.engine.SameMachine || create.HostConfig.restarts() {
-		p.mountRealSocket(o)
-	}
+	p.chooseSocket(o, labels, !ours || p.request.Joined || isReusable(labels) || create.HostConfig.restarts())
 	return o.withLabels(stamp.Container(labels, create.Image)).bytes(), nil
+}
+
+// replaced returns the id, or its start, of the container that Compose replaces by a create, if any.
+func replaced(name string, labels sdk.Labels) string {
+	old, replaces := labels[composeReplace]
+	if match := replacementName.FindStringSubmatch(name); match != nil {
+		old = match[1]
+	}
+	if !replaces || strings.Trim(old, "0123456789abcdef") != "" {
+		return ""
+	}
+	return old
 }
 
 // succeed gives Compose's replacement for a container the owner that the container had, if any.
 func (p *proxy) succeed(ctx context.Context, name string, labels sdk.Labels) error {
-	old := labels[composeReplace]
-	if match := replacementName.FindStringSubmatch(name); match != nil {
-		old = match[1]
-	}
-	if old == "" || strings.Trim(old, "0123456789abcdef") != "" {
+	old := replaced(name, labels)
+	if old == "" {
 		return nil
 	}
 	result, err := p.engine.API.ContainerInspect(ctx, old, client.ContainerInspectOptions{})
@@ -116,7 +138,18 @@ func (p *proxy) succeed(ctx context.Context, name string, labels sdk.Labels) err
 			labels[key] = value
 		}
 	}
-	return nil
+	if p.request.Host == nil {
+		return nil
+	}
+	// That label's run may have handed the container over, and be forgotten.
+	successor := sdk.Resource{Ref: sdk.Ref{Kind: sdk.Sandbox}, Labels: maps.Clone(labels)}
+	maps.DeleteFunc(successor.Labels, func(key, _ string) bool {
+		return !slices.Contains([]string{sdk.LabelRun, composeProject, composeService, composeNumber}, key)
+	})
+	if successor.Labels[composeService] == "" {
+		return nil
+	}
+	return p.request.Host.Tell(p.alive, sdk.CaptureEvent{Step: sdk.WillReplace, Resources: []sdk.Resource{found[0], successor}})
 }
 
 // stampNamed is for networks and volumes. The engine leaves the labels of a volume that exists.
@@ -129,7 +162,7 @@ func (p *proxy) stampNamed(_ *http.Request, body []byte) ([]byte, error) {
 	if err := json.Unmarshal(body, &create); err != nil {
 		return nil, fmt.Errorf("its body is malformed: %w", err)
 	}
-	if outlivesRuns(create.Name, labels) {
+	if p.outlivesRuns(create.Name, labels) {
 		return body, nil
 	}
 	p.claim(labels)

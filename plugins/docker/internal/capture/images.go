@@ -19,6 +19,17 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
+func (p *proxy) prepareBuild(r *http.Request) error {
+	if err := p.joinSession(r, buildLabels(r)); err != nil {
+		return err
+	}
+	if p.captures(sdk.Image) {
+		return p.stampBuild(r)
+	}
+	p.stampOwnBuild(r)
+	return nil
+}
+
 func (p *proxy) stampBuild(r *http.Request) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
@@ -34,6 +45,17 @@ func (p *proxy) stampBuild(r *http.Request) error {
 		r.URL.RawQuery = query.Encode()
 	}
 	return err
+}
+
+// stampOwnBuild is for a run that does not capture images. A build that the client has labelled as
+// the run's gets a stamp all the same, so that the steps of that build can go with it.
+func (p *proxy) stampOwnBuild(r *http.Request) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	var given sdk.Labels
+	if err == nil && json.Unmarshal([]byte(query.Get("labels")), &given) == nil && p.owns(given) {
+		query.Set("labels", string(encode(stamp.Image(given, p.engine.Now()))))
+		r.URL.RawQuery = query.Encode()
+	}
 }
 
 // stampImport leaves pulls alone: they use the same call, and take no labels.
@@ -77,7 +99,7 @@ func (p *proxy) stampCommit(r *http.Request, body []byte) ([]byte, error) {
 // imageLabels returns the labels for a new image, or nil if it is not the run's: the removal of an
 // image that takes over somebody's tag would take that tag too.
 func (p *proxy) imageLabels(ctx context.Context, tags []string, given sdk.Labels) (sdk.Labels, error) {
-	if given.KeepAlive() {
+	if given.KeepAlive() || p.ryuk.OptsOut(given) {
 		return nil, nil
 	}
 	if len(tags) > 0 {
@@ -92,7 +114,7 @@ func (p *proxy) imageLabels(ctx context.Context, tags []string, given sdk.Labels
 	labels := sdk.Labels{}
 	maps.Copy(labels, given)
 	p.claim(labels)
-	return stamp.Image(labels), nil
+	return stamp.Image(labels, p.engine.Now()), nil
 }
 
 func repoTag(query url.Values) []string {

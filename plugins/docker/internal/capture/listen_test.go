@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/docker/internal/endpoint"
 	"github.com/reaper/reaper/sdk"
 )

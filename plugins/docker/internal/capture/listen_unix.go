@@ -14,7 +14,9 @@ import (
 )
 
 func listen(engine Engine) (_ net.Listener, _ endpoint.Endpoint, unlisten func(), err error) {
-	dir, err := scratch.New()
+	// Clients hash the path into what decides reuse, so one project's runs should all get the same.
+	project, _ := os.Getwd()
+	dir, err := scratch.Lasting(engine.Endpoint.String() + "\x00" + project)
 	if err != nil {
 		return nil, endpoint.Endpoint{}, nil, err
 	}

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -11,16 +12,19 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reaper/reaper/plugins/docker/internal/endpoint"
+	"github.com/reaper/reaper/plugins/docker/internal/ryuk"
 	"github.com/reaper/reaper/sdk"
 )
 
 func unconnected() *proxy {
 	return &proxy{
-		engine:  Engine{Endpoint: endpoint.Endpoint{Scheme: endpoint.SSH, Host: "far", Path: "/real.sock"}},
+		engine:  Engine{Endpoint: endpoint.Endpoint{Scheme: endpoint.SSH, Host: "far", Path: "/real.sock"}, Now: time.Now},
 		address: endpoint.Endpoint{Scheme: endpoint.Unix, Path: "/capture.sock"},
 		request: sdk.CaptureRequest{Labels: sdk.Labels{sdk.LabelRun: "ours"}},
+		ryuk:    ryuk.New(context.Background(), ryuk.Config{}),
 	}
 }
 
@@ -70,16 +74,16 @@ func FuzzOnlyTheCaptureSocketIsSwapped(f *testing.F) {
 			return
 		}
 		for i, bind := range want.HostConfig.Binds {
-			if source, _, ok := strings.Cut(bind, ":"); ok && p.isOwnSocket(source) {
+			if source, _, ok := strings.Cut(bind, ":"); ok && samePath(source, p.address.Path) {
 				want.HostConfig.Binds[i] = "/real.sock" + bind[len(source):]
 			}
 		}
 		for i, mount := range want.HostConfig.Mounts {
-			if p.isOwnSocket(mount.Source) {
+			if samePath(mount.Source, p.address.Path) {
 				want.HostConfig.Mounts[i].Source = "/real.sock"
 			}
 		}
-		p.mountRealSocket(o)
+		p.chooseSocket(o, nil, true)
 		if err := json.Unmarshal(o.bytes(), &got); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s became %s: %v", body, o.bytes(), err)
 		}

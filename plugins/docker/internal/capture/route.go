@@ -16,7 +16,7 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
-// maxCreate bounds a create's body, which is the only thing that is held in memory.
+// maxCreate bounds a request's body, where it is held in memory.
 const maxCreate = 4 << 20
 
 var (
@@ -36,28 +36,44 @@ type createKey struct{}
 // A stamper returns the body to send in place of a create's, and may change its query.
 type stamper func(r *http.Request, body []byte) ([]byte, error)
 
+func unchanged(_ *http.Request, body []byte) ([]byte, error) { return body, nil }
+
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if isGRPC(r) {
+		p.serveGRPC(w, r)
+		return
+	}
 	call := callOf(r)
+	if p.ryuk.Answer(w, r, call, clientOf(r)) {
+		return
+	}
 	var err error
 	if r.Method == http.MethodPost {
 		if stamp := p.stamperFor(call); stamp != nil {
 			p.create(w, r, stamp)
 			return
 		}
-		if call == "/build" && p.captures(sdk.Image) {
-			err = p.stampBuild(r)
+		if call == "/build" {
+			err = p.prepareBuild(r)
 		}
 		if call == "/images/create" && p.captures(sdk.Image) {
 			err = p.stampImport(r)
 		}
 	}
+	if err == nil {
+		err = p.holdUsed(r, call)
+	}
 	switch {
 	case err != nil:
 		refuse(w, err)
+	case r.ProtoMajor == 2: // It has no upgrades, and no connection to take over.
+		p.forwarderFor(r, call).ServeHTTP(w, r)
+	case call == "/grpc" && p.captures(sdk.Image) && !p.engine.Podman:
+		p.upgrade(w, r)
 	case streams.MatchString(call) || r.Header.Get("Upgrade") != "":
 		p.relay(w, r)
 	default:
-		p.forward.ServeHTTP(w, r)
+		p.forwarderFor(r, call).ServeHTTP(w, r)
 	}
 }
 
@@ -66,39 +82,70 @@ func callOf(r *http.Request) string { return apiVersion.ReplaceAllString(path.Cl
 
 func (p *proxy) stamperFor(call string) stamper {
 	switch {
+	case p.isStanding():
+		return p.passerFor(call)
 	case call == "/containers/create":
 		return p.stampContainer
-	case call == "/networks/create", call == "/volumes/create" && p.captures(sdk.Volume):
-		return p.stampNamed
+	case call == "/networks/create":
+		return p.announcing(sdk.Network, p.stampNamed)
+	case call == "/volumes/create" && p.captures(sdk.Volume):
+		return p.announcing(sdk.Volume, p.stampNamed)
+	case call == "/volumes/create" && p.request.Host != nil:
+		return p.announcing(sdk.Volume, unchanged)
 	case call == "/commit":
 		return p.stampCommit
 	}
 	return nil
 }
 
-func (p *proxy) create(w http.ResponseWriter, r *http.Request, stamp stamper) {
+func readBody(r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxCreate+1))
 	if len(body) > maxCreate {
 		// A client that is cut off while it writes never reads why.
 		_, _ = io.CopyN(io.Discard, r.Body, 16*maxCreate)
 		err = errTooLarge
 	}
+	return body, err
+}
+
+// peekBody reads an answer's body, and leaves it there for the client.
+func peekBody(resp *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(resp.Body)
+	_ = resp.Body.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	return body, err
+}
+
+func setBody(r *http.Request, body []byte) {
+	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+	r.Header.Del("Expect")
+}
+
+func (p *proxy) create(w http.ResponseWriter, r *http.Request, stamp stamper) {
+	body, err := readBody(r)
 	if err != nil {
 		refuse(w, err)
 		return
 	}
 	if !p.beginCreate() {
-		answer(w, http.StatusServiceUnavailable, "the run is ending, so nothing more can be created in it")
+		answer(w, http.StatusServiceUnavailable, "the run or the service is ending, so nothing more can be created through it")
 		return
 	}
 	defer p.endCreate()
+	if callOf(r) == "/containers/create" && p.ryuk.Create(w, r, body, clientOf(r)) {
+		return
+	}
+	_, labels, _ := parseCreate(body)
+	err = p.joinSession(r, labels)
 	r = r.Clone(context.WithValue(p.alive, createKey{}, true))
-	if body, err = stamp(r, body); err != nil {
+	if err == nil {
+		body, err = stamp(r, body)
+	}
+	if err != nil {
 		refuse(w, err)
 		return
 	}
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	r.Header.Del("Expect")
+	setBody(r, body)
 	p.forward.ServeHTTP(w, r)
 	// Stop closes the connection as soon as the create has ended.
 	_ = http.NewResponseController(w).Flush()
@@ -112,6 +159,10 @@ func (p *proxy) rewrite(r *httputil.ProxyRequest) {
 }
 
 func (p *proxy) failed(w http.ResponseWriter, r *http.Request, err error) {
+	if _, unheld := errors.AsType[holdError](err); unheld {
+		refuse(w, err)
+		return
+	}
 	if r.Context().Value(createKey{}) != nil {
 		p.loseCreate()
 	}
@@ -119,6 +170,10 @@ func (p *proxy) failed(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func refuse(w http.ResponseWriter, err error) {
+	if _, unheld := errors.AsType[holdError](err); unheld {
+		answer(w, http.StatusServiceUnavailable, fmt.Sprintf("this request was refused because its run cannot make sure that what it needs will stay: %v", err))
+		return
+	}
 	status := http.StatusBadRequest
 	if _, unasked := errors.AsType[engineError](err); unasked {
 		status = http.StatusBadGateway

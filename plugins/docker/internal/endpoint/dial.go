@@ -1,11 +1,14 @@
 package endpoint
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,9 +16,17 @@ import (
 
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/docker/go-connections/tlsconfig"
+	"golang.org/x/sync/semaphore"
 )
 
-const dialTimeout = 10 * time.Second
+// MaxLogins bounds the ssh logins under way. Each connection is one, and sshd drops some beyond ten.
+const MaxLogins = 4
+
+const (
+	dialTimeout     = 10 * time.Second
+	loginTimeout    = time.Minute
+	placeholderHost = "api.moby.localhost"
+)
 
 // Dialer opens a connection that carries plain HTTP to the engine, whatever lies beneath.
 type Dialer func(ctx context.Context) (net.Conn, error)
@@ -62,7 +73,39 @@ func (e Endpoint) sshDialer() (Dialer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context) (net.Conn, error) { return helper.Dialer(ctx, "", "") }, nil
+	logins := semaphore.NewWeighted(MaxLogins)
+	return func(ctx context.Context) (net.Conn, error) {
+		if err := logins.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer logins.Release(1)
+		conn, err := helper.Dialer(ctx, "", "")
+		if err != nil {
+			return nil, err
+		}
+		if err := awaitLogin(ctx, conn); err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+		return conn, nil
+	}, nil
+}
+
+// awaitLogin pings the engine. The connection's first real call could take minutes, as a stop can,
+// and so cannot show when the login is over.
+func awaitLogin(ctx context.Context, conn net.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	ping := &http.Request{Method: http.MethodHead, URL: &url.URL{Host: placeholderHost, Path: "/_ping"}}
+	if err := ping.Write(conn); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	resp, err := http.ReadResponse(bufio.NewReader(conn), ping)
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	return resp.Body.Close()
 }
 
 // Transport sends every request through the dialer, and never through HTTP_PROXY.
@@ -80,5 +123,5 @@ func (e Endpoint) HTTPHost() (host, prefix string) {
 	if e.Scheme == TCP {
 		return e.Host, e.Path
 	}
-	return "api.moby.localhost", ""
+	return placeholderHost, ""
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 func write(t *testing.T, path, content string) {

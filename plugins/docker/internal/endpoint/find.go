@@ -37,6 +37,9 @@ func Find(target string) (Endpoint, error) {
 	if engine := os.Getenv(EnvEngine); err == nil && engine != "" && e.String() == os.Getenv(EnvCapture) {
 		return Parse(engine)
 	}
+	if engine, isService := BehindService(e); isService {
+		return engine, err
+	}
 	return e, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/reaper/reaper/sdk"
 )
@@ -28,8 +29,17 @@ func Container(labels sdk.Labels, image string) sdk.Labels {
 	return stamped(labels, containerPrefix(image))
 }
 
-// Image returns labels with a new stamp for an image.
-func Image(labels sdk.Labels) sdk.Labels { return stamped(labels, imagePrefix) }
+// Image returns labels with a new stamp for an image whose build begins at a time.
+func Image(labels sdk.Labels, began time.Time) sdk.Labels {
+	return stamped(labels, fmt.Sprintf("%s%d.", imagePrefix, began.UnixNano()))
+}
+
+// Began returns the time in an image's stamp, if it has one.
+func Began(labels sdk.Labels) (time.Time, bool) {
+	var nanoseconds int64
+	_, err := fmt.Sscanf(labels[Label], imagePrefix+"%d.", &nanoseconds)
+	return time.Unix(0, nanoseconds), err == nil
+}
 
 // OnContainer reports whether the stamp was made for a container of the image so named.
 func OnContainer(labels sdk.Labels, image string) bool {

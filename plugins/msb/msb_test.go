@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/msbrig"
+	"github.com/reaper/reaper/internal/test/msbrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/msb"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/msbrig"
+	"github.com/reaper/reaper/internal/test/msbrig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/internal/trust"
 	"github.com/reaper/reaper/plugins/msb"
 	"github.com/reaper/reaper/sdk"

@@ -25,7 +25,7 @@ func findProgram(recorded, cacheDir string) (string, error) {
 		if path, err = filepath.Abs(path); err != nil {
 			return "", err
 		}
-		return path, trust.Path(path)
+		return path, trust.Program(path)
 	}
 	places := "on PATH or under " + filepath.Join(cacheDir, "msb")
 	if recorded != "" {

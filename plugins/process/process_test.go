@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 	"github.com/reaper/reaper/sdk/plugin"

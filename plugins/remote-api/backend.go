@@ -73,6 +73,7 @@ func (b *backend) describe(target target) sdk.Description {
 		Local:       b.account.isLoopback(),
 		Concurrency: p.Concurrency,
 		Settle:      p.Settle,
+		ListLags:    p.List.Lags,
 		Capabilities: sdk.Capabilities{
 			Labels:       p.Fields.Labels != "",
 			Create:       !p.Create.Request.IsZero(),
@@ -88,7 +89,7 @@ func (b *backend) describe(target target) sdk.Description {
 func (b *backend) notes() []string {
 	var notes []string
 	if env := b.profile.Capture.Env; env != "" {
-		notes = append(notes, "a client that takes its URL from anywhere but "+env+" escapes capture")
+		notes = append(notes, "a client that takes its URL from anywhere but "+env+" escapes capture; if its code must give a URL, give it the value of "+env)
 	}
 	if b.account.url.Scheme == "http" && !b.account.isLoopback() {
 		notes = append(notes, "the key travels unencrypted; use an https URL")

@@ -1,6 +1,7 @@
 package remoteapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +10,11 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"os"
+	"slices"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -18,6 +23,8 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
+const loopback = "127.0.0.1"
+
 // captureHeader marks the proxy's replies, so that Open can never take it for the provider.
 const captureHeader = "Reaper-Capture"
 
@@ -25,7 +32,8 @@ const captureHeader = "Reaper-Capture"
 // adds none; what it reads back for itself goes in requests of its own.
 type proxy struct {
 	*backend
-	stamp   sdk.CaptureRequest
+	// request is replaced whole when the deadline moves.
+	request atomic.Pointer[sdk.CaptureRequest]
 	logger  hclog.Logger
 	address string
 	// alive ends when the proxy has stopped.
@@ -38,12 +46,13 @@ func (b *backend) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capt
 	if variable == "" {
 		return sdk.Capture{}, errors.New("the profile has no capture section")
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", loopback+":0")
 	if err != nil {
 		return sdk.Capture{}, err
 	}
 	alive, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	p := &proxy{backend: b, stamp: req, logger: hclog.FromContext(ctx), address: listener.Addr().String(), alive: alive}
+	p := &proxy{backend: b, logger: hclog.FromContext(ctx), address: listener.Addr().String(), alive: alive}
+	p.request.Store(&req)
 	if (req.Lease > 0 || !req.Deadline.IsZero()) && p.bound().IsZero() {
 		p.logger.Warn(errNoLifetime.Error() + ", and will not delete the run's sandboxes if this machine is lost")
 	}
@@ -52,13 +61,36 @@ func (b *backend) Capture(ctx context.Context, req sdk.CaptureRequest) (sdk.Capt
 
 	address := "http://" + p.address + b.account.url.EscapedPath()
 	return sdk.Capture{
-		Env: map[string]string{variable: address, proxyPrefix + variable: address, realPrefix + variable: b.account.url.String()},
+		Env: map[string]string{
+			variable: address, proxyPrefix + variable: address, realPrefix + variable: b.account.url.String(),
+			"NO_PROXY": withLoopback("NO_PROXY", "no_proxy"), "no_proxy": withLoopback("no_proxy", "NO_PROXY"),
+		},
+		MoveDeadline: p.moveBound,
 		Stop: func(ctx context.Context) error {
 			defer server.Close()
 			defer abandon()
 			return p.flights.drain(ctx, b.profile.Settle)
 		},
 	}, nil
+}
+
+func (p *proxy) stamp() *sdk.CaptureRequest { return p.request.Load() }
+
+func (p *proxy) moveBound(_ context.Context, deadline time.Time) error {
+	moved := *p.stamp()
+	moved.Deadline, moved.Labels = deadline, moved.Labels.WithDeadline(deadline)
+	p.request.Store(&moved)
+	return nil
+}
+
+// withLoopback adds the endpoint's host to those that are reached with no HTTP proxy. Many clients
+// would send it there, with the key in clear. They differ in which spelling they read.
+func withLoopback(variable, other string) string {
+	hosts := strings.TrimSpace(cmp.Or(os.Getenv(variable), os.Getenv(other)))
+	if hosts == "*" || slices.Contains(strings.Split(strings.ReplaceAll(hosts, " ", ""), ","), loopback) {
+		return hosts
+	}
+	return strings.TrimPrefix(strings.TrimSuffix(hosts, ",")+","+loopback, ",")
 }
 
 func (p *proxy) debugLog() *log.Logger {
@@ -83,11 +115,11 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if _, ok := takes(capture.Creates); ok {
 		p.create(w, r)
 	} else if id, ok := takes(capture.Forks); ok {
-		p.fork(w, r, id)
+		p.ifEntitled(w, r, id, p.fork)
 	} else if id, ok := takes(capture.Relabels); ok {
-		p.relabel(w, r, id)
+		p.ifEntitled(w, r, id, p.relabel)
 	} else if id, ok := takes(capture.Extends); ok {
-		p.extend(w, r, id)
+		p.ifEntitled(w, r, id, p.extend)
 	} else {
 		_ = p.forward(w, r, nil)
 	}

@@ -17,8 +17,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/hosted"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -324,4 +324,62 @@ func BenchmarkCaptureOverhead(b *testing.B) {
 		}
 	}
 	b.ReportMetric((spent[1]-spent[0]).Seconds()*1000/float64(b.N), "ms-added/request")
+}
+
+func TestClientsSkipTheHTTPProxyForTheEndpoint(t *testing.T) {
+	server := serve(t, "e2b")
+	t.Setenv("no_proxy", "")
+	for given, want := range map[string]string{"": "127.0.0.1", ".corp,": ".corp,127.0.0.1", "a, 127.0.0.1": "a, 127.0.0.1", "*": "*"} {
+		t.Setenv("NO_PROXY", given)
+		if env := startCapture(t, server, sdk.CaptureRequest{}).Env; env["NO_PROXY"] != want || env["no_proxy"] != want {
+			t.Errorf("%q became %q and %q, want %q", given, env["NO_PROXY"], env["no_proxy"], want)
+		}
+	}
+}
+
+func TestOnlyAClientThatCanSeeASandboxHasItLookedUpWithTheRunsKey(t *testing.T) {
+	server := serve(t, "daytona")
+	c := startCapture(t, server, sdk.CaptureRequest{Lease: time.Hour})
+	mine, theirs := c.create(t, `{}`), server.Add(hosted.Box{Key: server.OtherKey})
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.Header.Get("Authorization"), server.Key) {
+			t.Errorf("%s %s was sent with the run's key", r.Method, r.URL.Path)
+		}
+		next.ServeHTTP(w, r)
+	})
+	for key, want := range map[string]int{"": http.StatusUnauthorized, server.OtherKey: http.StatusNotFound} {
+		for path, method := range map[string]string{"/fork": http.MethodPost, "/ttl/5": http.MethodPost, "/labels": http.MethodPut} {
+			if status, reply := request(t, method, c.url+"/sandbox/"+mine.ID+path, key, "{}"); status != want {
+				t.Errorf("%s gave %d %s, want %d", path, status, reply, want)
+			}
+		}
+	}
+	server.Intercept(nil)
+	if status, reply := request(t, http.MethodPost, c.url+"/sandbox/"+theirs.ID+"/ttl/5", server.OtherKey, ""); status != http.StatusOK {
+		t.Errorf("a client's call on its own sandbox gave %d %s", status, reply)
+	}
+}
+
+type fullLedger struct{}
+
+func (fullLedger) Tell(context.Context, sdk.CaptureEvent) error { return io.ErrShortWrite }
+
+func TestStopFailsIfTheRunLacksAnIDThatAListMayLackToo(t *testing.T) {
+	c := startCapture(t, serve(t, "daytona"), sdk.CaptureRequest{Host: fullLedger{}})
+	c.create(t, `{}`)
+	wantError(t, c.Stop(t.Context()), sdk.Permanent, "may still land")
+}
+
+func TestCaptureFollowsAMovedDeadline(t *testing.T) {
+	server, later := serve(t, "e2b"), time.Now().Add(50*time.Minute).Truncate(time.Second)
+	c := startCapture(t, server, sdk.CaptureRequest{Deadline: time.Now().Add(10 * time.Minute)})
+	old := c.create(t, `{"templateID":"base"}`)
+	rig.Check(t, c.MoveDeadline(t.Context(), later))
+	c.send(t, http.MethodPost, "/sandboxes/"+old.ID+"/timeout", `{"timeout":7200}`)
+	old, _ = server.Get(old.ID)
+	made := c.create(t, `{"templateID":"base"}`)
+	wantLeft(t, old.Deadline, 50*time.Minute)
+	if wantLeft(t, made.Deadline, 50*time.Minute); made.Labels[sdk.LabelDeadline] != fmt.Sprint(later.Unix()) {
+		t.Errorf("a later create got the labels %v", made.Labels)
+	}
 }

@@ -55,6 +55,17 @@ func newClient(p *profile.Profile, a account) *client {
 	}}
 }
 
+// withHeaders returns a client that sends another's headers in place of the account's. It has a pacer
+// of its own, so that it cannot use up the account's calls.
+func (c *client) withHeaders(headers http.Header, p *profile.Profile) *client {
+	theirs := &client{account: c.account, transport: c.transport, pacer: newPacer(p.Rate)}
+	theirs.account.headers = headers.Clone()
+	for _, name := range []string{"Accept-Encoding", "Connection", "Content-Length", "Content-Type", "Expect"} {
+		theirs.account.headers.Del(name)
+	}
+	return theirs
+}
+
 // newCall fills a route and its body with the account's vars and with values.
 func (c *client) newCall(route profile.Route, body profile.Object, values profile.Values) call {
 	all := profile.Values{}

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/hosted"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 	"github.com/reaper/reaper/sdk/plugin"

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/hosted"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
 func unopened(t testing.TB, name string) *backend {
-	p, err := target{profile: name}.load()
+	p, err := (&target{profile: name}).load()
 	rig.Check(t, err)
 	return &backend{profile: p}
 }
@@ -32,7 +32,8 @@ func FuzzReadPage(f *testing.F) {
 // Whatever passes must be labelled and bounded as a server reads it that ignores letter case.
 func FuzzStampCreate(f *testing.F) {
 	f.Add(`{"Metadata":{"a":"b"},"metadata":null,"TIMEOUT":1e99,"autopause":true,"autoPauſe":true}`)
-	p := &proxy{backend: unopened(f, "e2b"), stamp: sdk.CaptureRequest{Labels: sdk.Labels{sdk.LabelRun: "run1"}}}
+	p := &proxy{backend: unopened(f, "e2b")}
+	p.request.Store(&sdk.CaptureRequest{Labels: sdk.Labels{sdk.LabelRun: "run1"}})
 	f.Fuzz(func(t *testing.T, body string) {
 		stamped, err := p.stampCreate([]byte(body), time.Now().Add(time.Minute))
 		if err != nil || !stamped.owned {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/hosted"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
 	remoteapi "github.com/reaper/reaper/plugins/remote-api"
 	"github.com/reaper/reaper/sdk"
 )

@@ -3,6 +3,7 @@ package remoteapi
 import (
 	"bytes"
 	"context"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/lifetime"
+	"github.com/reaper/reaper/plugins/remote-api/internal/profile"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -24,11 +26,42 @@ func (p *proxy) create(w http.ResponseWriter, r *http.Request) {
 	}) {
 		return
 	}
-	p.launch(w, r, func(made sdk.Resource) {
-		if stamped.owned {
-			p.checkCreated(r, made.ID, stamped)
+	if !stamped.owned {
+		p.launch(w, r, nil)
+		return
+	}
+	p.launch(w, r, func(made sdk.Resource) (ours bool) { return p.checkCreated(r, made.ID, stamped) })
+}
+
+// ifEntitled handles a request that leads to calls with the run's own key. Any local user can reach
+// the port, so a client with another key must first be able to read the sandbox with that.
+func (p *proxy) ifEntitled(w http.ResponseWriter, r *http.Request, id string, handle func(http.ResponseWriter, *http.Request, string)) {
+	if p.hasOwnKey(r) {
+		handle(w, r, id)
+		return
+	}
+	theirs := p.api.withHeaders(r.Header, p.profile)
+	call := theirs.newCall(p.profile.List.Request, nil, nil)
+	if !p.profile.Get.Request.IsZero() && fitsInPath(id) {
+		call = theirs.newCall(p.profile.Get.Request, nil, profile.Values{"id": id})
+	}
+	switch _, err := theirs.send(r.Context(), call); {
+	case err == nil:
+		handle(w, r, id)
+	case statusOf(err)/100 == 4:
+		p.refuse(w, statusOf(err), "the provider does not show this sandbox to this request's key")
+	default:
+		p.refuse(w, http.StatusBadGateway, "cannot tell whose request this is: "+err.Error())
+	}
+}
+
+func (p *proxy) hasOwnKey(r *http.Request) bool {
+	for name := range p.account.headers {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get(name)), []byte(p.account.headers.Get(name))) == 0 {
+			return false
 		}
-	})
+	}
+	return true
 }
 
 // fork passes only if the fork inherits the run's labels, since it takes none of its own.
@@ -40,7 +73,7 @@ func (p *proxy) fork(w http.ResponseWriter, r *http.Request, id string) {
 	case err != nil || !p.owns(parent):
 		p.refuse(w, http.StatusBadRequest, "a fork takes its parent's labels, and this run does not own the parent; use --no-capture, and track the fork")
 	default:
-		p.launch(w, r, nil)
+		p.launch(w, r, func(sdk.Resource) (ours bool) { return true })
 	}
 }
 
@@ -66,7 +99,7 @@ func (p *proxy) extend(w http.ResponseWriter, r *http.Request, id string) {
 	_ = p.forward(w, r, func(response *http.Response) error {
 		bound := p.bound()
 		if offLease {
-			bound = p.stamp.Deadline
+			bound = p.stamp().Deadline
 		}
 		if response.StatusCode/100 != 2 || bound.IsZero() {
 			return nil
@@ -87,13 +120,13 @@ func (p *proxy) extend(w http.ResponseWriter, r *http.Request, id string) {
 // isOffLease tells a sandbox that the run has disowned or shares, which keeps its label, by its having
 // more time than the lease gives.
 func (p *proxy) isOffLease(ctx context.Context, id string) bool {
-	if p.stamp.Lease == 0 || p.bound().IsZero() {
+	if p.stamp().Lease == 0 || p.bound().IsZero() {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	box, err := p.look(ctx, id)
-	return err == nil && time.Until(box.Deadline) > p.stamp.Lease+p.profile.Lifetime.Unit+minSkew
+	return err == nil && time.Until(box.Deadline) > p.stamp().Lease+p.profile.Lifetime.Unit+minSkew
 }
 
 func (p *proxy) look(ctx context.Context, name string) (sdk.Resource, error) {
@@ -101,10 +134,10 @@ func (p *proxy) look(ctx context.Context, name string) (sdk.Resource, error) {
 }
 
 func (p *proxy) owns(box sdk.Resource) bool {
-	if run, ok := p.stamp.Labels[sdk.LabelRun]; ok {
+	if run, ok := p.stamp().Labels[sdk.LabelRun]; ok {
 		return box.Labels[sdk.LabelRun] == run
 	}
-	return box.Labels.Contain(p.stamp.Labels)
+	return box.Labels.Contain(p.stamp().Labels)
 }
 
 // bound is the latest deadline that a sandbox may be given now, or zero if there is none.
@@ -112,11 +145,12 @@ func (p *proxy) bound() time.Time {
 	if p.profile.Lifetime.Request.IsZero() {
 		return time.Time{}
 	}
-	leased := time.Now().Add(lifetime.ForLease(p.stamp.Lease, p.profile.Lifetime.Unit))
-	if p.stamp.Lease > 0 && (p.stamp.Deadline.IsZero() || leased.Before(p.stamp.Deadline)) {
+	stamp := p.stamp()
+	leased := time.Now().Add(lifetime.ForLease(stamp.Lease, p.profile.Lifetime.Unit))
+	if stamp.Lease > 0 && (stamp.Deadline.IsZero() || leased.Before(stamp.Deadline)) {
 		return leased
 	}
-	return p.stamp.Deadline
+	return stamp.Deadline
 }
 
 // rewrite replaces a request's body, or refuses the request and returns false.
@@ -136,63 +170,4 @@ func (p *proxy) rewrite(w http.ResponseWriter, r *http.Request, change func([]by
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
 	r.Header.Set("Content-Type", "application/json")
 	return true
-}
-
-// launch forwards a request that makes sandboxes, and sees it through even if its client dies.
-func (p *proxy) launch(w http.ResponseWriter, r *http.Request, made func(sdk.Resource)) {
-	if !p.flights.begin() {
-		p.refuse(w, http.StatusGone, "the run is over")
-		return
-	}
-	outcomeKnown := false
-	defer func() { p.flights.end(outcomeKnown) }()
-	r.Header.Del("Accept-Encoding") // The transport then decompresses the reply, so it can be read.
-	err := p.forward(w, r.WithContext(p.alive), func(response *http.Response) error {
-		outcomeKnown = response.StatusCode < 500
-		switch {
-		case response.StatusCode/100 == 3:
-			return errors.New("it redirects a create, which would then escape the run; give the final URL")
-		case response.StatusCode/100 != 2 || made == nil:
-			return nil
-		}
-		defer response.Body.Close()
-		reply, err := newReply(r.Method+" "+r.URL.Path, response), error(nil)
-		if reply.body, err = io.ReadAll(io.LimitReader(response.Body, maxReply)); err != nil {
-			return err
-		}
-		response.Body = io.NopCloser(bytes.NewReader(reply.body))
-		if box, _, err := p.readOne(reply, p.profile.Create.Item); err == nil {
-			made(box)
-		}
-		return nil
-	})
-	outcomeKnown = outcomeKnown || neverSent(err)
-}
-
-// checkCreated warns of what would make a captured sandbox outlive the run, or end before it.
-func (p *proxy) checkCreated(r *http.Request, id string, stamped stamped) {
-	sameKey := true
-	for name := range p.account.headers {
-		sameKey = sameKey && r.Header.Get(name) == p.account.headers.Get(name)
-	}
-	if sameKey && stamped.deadline.IsZero() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(p.alive, checkTimeout)
-	defer cancel()
-	box, err := p.await(ctx, id, "", time.Second)
-	if err == nil && !stamped.deadline.IsZero() && p.profile.Create.Fields.Lifetime == "" {
-		box.Deadline, err = p.moveDeadline(ctx, id, stamped.deadline)
-	}
-	switch {
-	case errors.Is(err, sdk.ErrGone) && !sameKey:
-		p.logger.Warn("a client made a sandbox in another account, where reaper cannot remove it; give both the same key", "sandbox", id)
-	case err != nil:
-		p.logger.Warn("cannot read a captured sandbox back", "sandbox", id, "error", err)
-	case stamped.deadline.IsZero():
-	case box.Deadline.IsZero():
-		p.logger.Warn("the provider ignored the deadline, and will not delete the sandbox by itself", "sandbox", id)
-	case stamped.deadline.Sub(box.Deadline) > p.profile.Lifetime.Unit+minSkew:
-		p.logger.Warn("the provider clamped the deadline", "sandbox", id, "asked", stamped.deadline.Format(time.RFC3339), "granted", box.Deadline.Format(time.RFC3339))
-	}
 }

@@ -1,6 +1,7 @@
 package remoteapi_test
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -9,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/hosted"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -153,4 +154,28 @@ func TestBuiltInProfilesWaitForLateCreates(t *testing.T) {
 			t.Errorf("the settle time is %s (%v), less than the server gives a create", description.Settle, err)
 		}
 	})
+}
+
+// GitLab's Docker executor checks a project out under umask 0.
+func TestAProfileInAnOpenCheckoutServesWhileItIsUnchanged(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no such mode")
+	}
+	server := serve(t, "custom")
+	checkout := filepath.Dir(server.Target)
+	rig.Check(t, errors.Join(os.Chmod(checkout, 0o777), os.Chmod(server.Target, 0o666)))
+	t.Chdir(checkout)
+	_, description, err := tryOpen(t, filepath.Base(server.Target))
+	rig.Check(t, err)
+
+	t.Chdir("/") // As a watchdog or a later sweep.
+	_, _, err = tryOpen(t, server.Target)
+	wantError(t, err, sdk.Permanent, "anyone may write")
+	if _, again, err := tryOpen(t, description.Endpoint); err != nil || again.Endpoint != description.Endpoint {
+		t.Errorf("%s opened as %s: %v", description.Endpoint, again.Endpoint, err)
+	}
+	profile, err := os.ReadFile(server.Target)
+	rig.Check(t, errors.Join(err, os.WriteFile(server.Target, append(profile, "concurrency: 1\n"...), 0)))
+	_, _, err = tryOpen(t, description.Endpoint)
+	wantError(t, err, sdk.Permanent, "has changed", "anyone may write")
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/plugins/remote-api/internal/profile"
 	"github.com/reaper/reaper/sdk"
 )
@@ -56,16 +57,15 @@ func (p *pacer) awaitHold(ctx context.Context, route profile.Route) error {
 	if deadline, ok := ctx.Deadline(); wait > maxHold || ok && deadline.Before(until) {
 		return sdk.Retry(fmt.Errorf("%s was not sent: the provider answered 429, and asks to wait %s more", route, wait.Round(time.Second)), wait)
 	}
-	return sleep(ctx, wait)
+	return sitOut(ctx, wait)
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return sdk.Retry(ctx.Err(), 0)
+// sitOut calls a wait that was cut short transient.
+func sitOut(ctx context.Context, d time.Duration) error {
+	if err := sleep.For(ctx, d); err != nil {
+		return sdk.Retry(err, 0)
 	}
+	return nil
 }
 
 // poll asks until the answer is yes or an error, or patience has run out.
@@ -81,7 +81,7 @@ func poll(ctx context.Context, patience time.Duration, done func() (bool, error)
 		if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < 2*pause {
 			return false, nil
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := sitOut(ctx, pause); err != nil {
 			return false, err
 		}
 	}

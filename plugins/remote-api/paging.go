@@ -3,7 +3,6 @@ package remoteapi
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -21,57 +20,90 @@ const (
 	maxItems = 1_000_000
 	// maxStalePages ends a server that hands out fresh cursors for ever, and no sandbox with them.
 	maxStalePages = 1000
+	maxPasses     = 6
 )
 
-var (
-	plainLabel = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
-	nextLink   = regexp.MustCompile(`<([^>]*)>[^<]*\brel="?next\b`)
-)
+var plainLabel = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
 
 type page struct {
 	boxes []sdk.Resource
-	// length also counts the sandboxes in a final state.
-	length int
+	// places has a checksum of each item's id, also of those in a final state.
+	places []uint32
 	next   string
 }
 
+// pass is one reading of a list, from its first page to its last.
+type pass struct {
+	boxes []sdk.Resource
+	// places has a checksum of every item's id. It is true for those that were before the last page.
+	places map[uint32]bool
+	paged  bool
+}
+
 // listAll returns every sandbox that carries the labels.
+//
+// Where a cursor counts items or pages, a delete from a page that was read moves an item of the next
+// one past the reader. So a pass is whole only if the following pass finds all of those pages' items.
 func (b *backend) listAll(ctx context.Context, labels sdk.Labels) ([]sdk.Resource, error) {
-	asked, size := labels, b.profile.List.Page.Size
-	if size > 0 && !b.pages.Load() {
+	paging, asked := b.profile.List.Page, labels
+	if paging.Size > 0 && !b.pages.Load() {
 		// A server that does not page may filter after it has cut its list, which hides the cut.
 		asked = nil
 	}
-	var boxes []sdk.Resource
-	ids, cursors, stale := map[string]bool{}, map[string]bool{}, 0
-	// Of other people's sandboxes, a checksum is enough to tell that the list moves on.
-	others := map[uint32]struct{}{}
-	for cursor := ""; ; {
-		page, err := b.page(ctx, asked, cursor, size)
-		if err != nil {
-			return nil, err
+	var earlier pass
+	for range maxPasses {
+		latest, err := b.pass(ctx, asked, labels)
+		switch {
+		case err != nil || !latest.paged || paging.Stable || paging.NextItem != "":
+			return latest.boxes, err
+		case earlier.paged && latest.confirms(earlier):
+			return earlier.boxes, nil
 		}
-		met := len(ids) + len(others)
+		earlier = latest
+	}
+	return nil, sdk.Retry(fmt.Errorf("%s lost sandboxes during each of %d readings, so its pages may have skipped some; "+
+		"add list.filter, raise list.page.size, or set list.page.stable if its cursor is no count", b.profile.List.Request, maxPasses), 0)
+}
+
+func (p pass) confirms(earlier pass) bool {
+	for place, beforeLast := range earlier.places {
+		if _, there := p.places[place]; beforeLast && !there {
+			return false
+		}
+	}
+	return true
+}
+
+func (b *backend) pass(ctx context.Context, asked, labels sdk.Labels) (pass, error) {
+	p := pass{places: map[uint32]bool{}}
+	ids, cursors, stale := map[string]bool{}, map[string]bool{}, 0
+	for cursor := ""; ; p.paged = true {
+		page, err := b.page(ctx, asked, cursor, b.profile.List.Page.Size)
+		if err != nil {
+			return pass{}, err
+		}
+		met := len(p.places)
+		for _, place := range page.places {
+			p.places[place] = p.places[place] || page.next != ""
+		}
 		for _, box := range page.boxes {
-			if !box.Labels.Contain(labels) {
-				others[crc32.ChecksumIEEE([]byte(box.ID))] = struct{}{}
-			} else if !ids[box.ID] {
-				ids[box.ID], boxes = true, append(boxes, box)
+			if box.Labels.Contain(labels) && !ids[box.ID] {
+				ids[box.ID], p.boxes = true, append(p.boxes, box)
 			}
 		}
-		if stale++; len(ids)+len(others) > met {
+		if stale++; len(p.places) > met {
 			stale = 0
 		}
 		switch {
 		case page.next == "":
 			if err := b.checkLast(ctx, page); err != nil {
-				return nil, err
+				return pass{}, err
 			}
-			return boxes, nil
+			return p, nil
 		case cursors[page.next] || stale > maxStalePages:
-			return nil, fmt.Errorf("%s does not end: its cursor repeats or leads nowhere; check list.page", b.profile.List.Request)
-		case len(ids)+len(others) > maxItems:
-			return nil, fmt.Errorf("%s has more than %d sandboxes; use more labels", b.profile.List.Request, maxItems)
+			return pass{}, fmt.Errorf("%s does not end: its cursor repeats or leads nowhere; check list.page", b.profile.List.Request)
+		case len(p.places) > maxItems:
+			return pass{}, fmt.Errorf("%s has more than %d sandboxes; use more labels", b.profile.List.Request, maxItems)
 		}
 		cursor, cursors[page.next] = page.next, true
 	}
@@ -80,7 +112,7 @@ func (b *backend) listAll(ctx context.Context, labels sdk.Labels) ([]sdk.Resourc
 // checkLast tells a list that just fills its only page from one that the server cut off there.
 func (b *backend) checkLast(ctx context.Context, last page) error {
 	size := b.profile.List.Page.Size
-	if size == 0 || last.length != size || b.pages.Load() {
+	if size == 0 || len(last.places) != size || b.pages.Load() || b.profile.List.Page.MoreField != "" {
 		return nil
 	}
 	shorter, err := b.page(ctx, nil, "", size/2)
@@ -117,48 +149,22 @@ func (b *backend) readPage(reply *reply) (p page, err error) {
 	if !found || !isArray && value != nil { // Servers written in Go send null for none.
 		return p, fmt.Errorf("%s answered with no array of sandboxes at %q; check the URL, and list.items", reply.request, "."+b.profile.List.Items)
 	}
-	p.length = len(items)
 	for _, item := range items {
 		box, present, err := b.readItem(item, reply)
 		if err != nil {
 			return p, err
 		}
-		if present {
+		if p.places = append(p.places, crc32.ChecksumIEEE([]byte(box.ID))); present {
 			p.boxes = append(p.boxes, box)
 		}
 	}
-	if p.next, err = nextCursor(b.profile.List.Page, reply, root); err != nil {
+	if p.next, err = nextCursor(b.profile.List.Page, reply, root, items); err != nil {
 		return p, fmt.Errorf("%s: %w; check list.page", reply.request, err)
 	}
 	if p.next != "" {
 		b.pages.Store(true)
 	}
 	return p, nil
-}
-
-func nextCursor(paging profile.Page, reply *reply, root any) (string, error) {
-	var link string
-	if match := nextLink.FindStringSubmatch(strings.Join(reply.header.Values("Link"), ",")); match != nil {
-		link = match[1]
-	}
-	next := reply.header.Get(paging.NextHeader)
-	value, _ := paging.NextField.Get(root)
-	switch {
-	case paging.CursorParam == "" && link != "":
-		return "", errors.New("the reply links to a next page, but the profile has no paging")
-	case strings.EqualFold(paging.NextHeader, "Link"):
-		next = link
-	case value != nil && value != false:
-		var ok bool
-		if next, ok = profile.Scalar(value); !ok {
-			return "", fmt.Errorf("%q is no cursor", paging.NextField)
-		}
-	}
-	// Of a URL, only the cursor is taken: the server does not choose where the key goes next.
-	if address, err := url.Parse(next); err == nil && address.Query().Has(paging.CursorParam) {
-		return address.Query().Get(paging.CursorParam), nil
-	}
-	return next, nil
 }
 
 // filterQuery only saves traffic, since labels are checked again. So it leaves out those that

@@ -40,7 +40,7 @@ func (p *proxy) stampCreate(raw []byte, bound time.Time) (s stamped, err error) 
 	if labels, _ := readLabels(path, body); labels.KeepAlive() {
 		return stamped{body: raw}, nil
 	}
-	addLabels(path, body, p.stamp.Labels)
+	addLabels(path, body, p.stamp().Labels)
 	if !bound.IsZero() {
 		lifetime, err := p.lifetimeFor(body, time.Until(bound))
 		if err != nil {

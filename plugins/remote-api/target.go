@@ -2,6 +2,7 @@ package remoteapi
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"embed"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ const (
 	profileVariable = "REAPER_REMOTE_API_PROFILE"
 	profileChoices  = "remote-api:e2b, remote-api:daytona or remote-api:FILE.yaml"
 	recordMark      = "#url="
+	// digestKey has a hyphen, which the name of no var has.
+	digestKey = "profile-sha256"
 )
 
 //go:embed profiles/*.yaml
@@ -32,6 +35,8 @@ type target struct {
 	// profile is a built-in name or an absolute path.
 	profile  string
 	recorded url.Values
+	// digest is set by load for a profile that others can write. A later reader wants the same.
+	digest string
 }
 
 func parseTarget(spelt string) (t target, err error) {
@@ -63,10 +68,13 @@ func (t target) endpoint(a account) string {
 	for _, name := range slices.Sorted(maps.Keys(a.vars)) {
 		endpoint += "&" + name + "=" + url.QueryEscape(a.vars[name])
 	}
+	if t.digest != "" {
+		endpoint += "&" + digestKey + "=" + t.digest
+	}
 	return endpoint + "&account=" + a.fingerprint()
 }
 
-func (t target) load() (*profile.Profile, error) {
+func (t *target) load() (*profile.Profile, error) {
 	data, err := t.read()
 	if errors.Is(err, fs.ErrNotExist) {
 		if t.recorded != nil {
@@ -80,13 +88,14 @@ func (t target) load() (*profile.Profile, error) {
 	return profile.Parse(t.profile, data)
 }
 
-func (t target) read() ([]byte, error) {
+func (t *target) read() ([]byte, error) {
 	if t.isBuiltIn() {
 		return builtIn.ReadFile(builtInFile(t.profile))
 	}
 	// A profile decides where keys are sent.
-	if err := trust.Path(t.profile); err != nil {
-		return nil, err
+	refusal := trust.Path(t.profile)
+	if refusal != nil && (!errors.Is(refusal, trust.ErrUntrusted) || !t.recorded.Has(digestKey) && !trust.InOpenProject(t.profile)) {
+		return nil, refusal
 	}
 	if info, err := os.Stat(t.profile); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("the profile %s is not a regular file, so a later sweep could not read it", t.profile)
@@ -96,5 +105,14 @@ func (t target) read() ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, profile.MaxSize+1))
+	data, err := io.ReadAll(io.LimitReader(file, profile.MaxSize+1))
+	if t.digest = t.recorded.Get(digestKey); refusal == nil || err != nil {
+		return data, err
+	}
+	if digest := fmt.Sprintf("%.16x", sha256.Sum256(data)); t.recorded == nil {
+		t.digest = digest
+	} else if digest != t.digest {
+		return nil, fmt.Errorf("the run's profile has changed since it began, and is %w", refusal)
+	}
+	return data, nil
 }

@@ -27,7 +27,8 @@ list:
   request: GET /sandbox?sort=createdAt&order=asc
   items: items
   filter: {style: json, param: labels}
-  page: {size: 200, size_param: limit, cursor_param: cursor, next_field: nextCursor}
+  page: {size: 200, size_param: limit, cursor_param: cursor, next_field: nextCursor, stable: true}
+  lags: true
 
 get:
   request: GET /sandbox/{id}

@@ -21,7 +21,7 @@ list:
   # A resume restarts startedAt. In ascending order that cannot move a sandbox to a page already read.
   request: GET /v2/sandboxes?state=running,paused&order=asc
   filter: {style: packed, param: metadata}
-  page: {size: 100, size_param: limit, cursor_param: nextToken, next_header: X-Next-Token}
+  page: {size: 100, size_param: limit, cursor_param: nextToken, next_header: X-Next-Token, stable: true}
 
 get:
   request: GET /sandboxes/{id}

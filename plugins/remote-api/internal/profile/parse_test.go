@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/plugins/remote-api/internal/profile"
 )
 

@@ -56,6 +56,7 @@ type List struct {
 	Items   Path   `yaml:"items"`
 	Filter  Filter `yaml:"filter"`
 	Page    Page   `yaml:"page"`
+	Lags    bool   `yaml:"lags"`
 }
 
 // Filter says how labels are put in a query.
@@ -82,6 +83,9 @@ type Page struct {
 	CursorParam string `yaml:"cursor_param"`
 	NextHeader  string `yaml:"next_header"`
 	NextField   Path   `yaml:"next_field"`
+	NextItem    Path   `yaml:"next_item"`
+	MoreField   Path   `yaml:"more_field"`
+	Stable      bool   `yaml:"stable"`
 }
 
 // Get is the call that reads one sandbox.

@@ -72,7 +72,9 @@ func (c *checker) listing() {
 	}
 	page := c.List.Page
 	c.need(page.NextHeader == "" || page.NextField == "", "list.page", "give next_header or next_field, not both")
-	c.need((page.CursorParam == "") == (page.NextHeader == "" && page.NextField == ""), "list.page", "cursor_param goes together with next_header or next_field")
+	named := page.NextHeader != "" || page.NextField != ""
+	c.need(!named || page.NextItem == "", "list.page", "next_item takes the place of next_header and next_field")
+	c.need((page.CursorParam != "") == (named || page.NextItem != ""), "list.page", "cursor_param goes together with next_header, next_field or next_item")
 	c.need((page.SizeParam == "") == (page.Size == 0), "list.page", "size goes together with size_param")
 	c.need(page.SizeParam == "" || page.Size >= 2, "list.page.size", "want at least 2")
 }

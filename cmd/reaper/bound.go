@@ -20,22 +20,22 @@ type boundSources struct {
 	drained sync.Map
 }
 
-func (b *boundSources) read(ctx context.Context, listed []sdk.Resource) (bound []string, err error) {
+func (b *boundSources) lists() (lists []core.BoundList) {
 	for _, path := range b.files {
-		names, err := unlessCancelled(ctx, func() ([]string, error) { return b.readFile(path, listed) })
-		if err != nil {
-			return nil, fmt.Errorf("--bound %s: %w", path, err)
-		}
-		bound = append(bound, names...)
+		lists = append(lists, core.BoundList{Name: "--bound " + path, Read: func(ctx context.Context, listed []sdk.Resource) ([]string, error) {
+			return unlessCancelled(ctx, func() ([]string, error) { return b.readFile(path, listed) })
+		}})
 	}
-	for _, line := range b.commands {
-		names, err := boundInOutput(ctx, line, listed)
-		if err != nil {
-			return nil, fmt.Errorf("--bound-cmd: %w", err) // The line itself may hold a password.
+	for i, line := range b.commands {
+		name := "--bound-cmd" // The line itself may hold a password.
+		if len(b.commands) > 1 {
+			name += fmt.Sprint(" number ", i+1)
 		}
-		bound = append(bound, names...)
+		lists = append(lists, core.BoundList{Name: name, Read: func(ctx context.Context, listed []sdk.Resource) ([]string, error) {
+			return boundInOutput(ctx, line, listed)
+		}})
 	}
-	return bound, nil
+	return lists
 }
 
 func (b *boundSources) readFile(path string, listed []sdk.Resource) (names []string, err error) {

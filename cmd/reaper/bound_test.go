@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -28,7 +28,7 @@ func TestABoundFileThatChangesWhileItIsReadIsRefused(t *testing.T) {
 		}
 	})
 	read := func() ([]string, error) {
-		return (&boundSources{files: []string{path}}).read(t.Context(), []sdk.Resource{{Ref: sdk.Ref{Name: "box-1"}}})
+		return (&boundSources{files: []string{path}}).lists()[0].Read(t.Context(), []sdk.Resource{{Ref: sdk.Ref{Name: "box-1"}}})
 	}
 	rig.Eventually(t, "a write falls within a read", func() bool {
 		_, err := read()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/fatih/color"
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
@@ -86,7 +87,7 @@ func execute(args []string) int {
 
 func printError(err error) {
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, "reaper:", text.Printable(line))
+		say(color.FgRed, line)
 	}
 }
 
@@ -114,10 +115,17 @@ func (s *session) dispatch(path []command, args []string) ([]command, error) {
 	default:
 		child, found := c.child(word)
 		if !found {
-			return path, usageError(fmt.Sprintf("there is no command %q", word))
+			return path, usageError(fmt.Sprintf("there is no command %q%s", word, text.Suggest(word, c.childNames())))
 		}
 		return s.dispatch(append(path, child), flags.Args()[1:])
 	}
+}
+
+func (c command) childNames() (names []string) {
+	for _, child := range c.children {
+		names = append(names, child.name)
+	}
+	return names
 }
 
 func (c command) child(name string) (command, bool) {

@@ -75,7 +75,7 @@ func complete(words []string) {
 func candidates(c command, previous, current string) (words []string) {
 	switch {
 	case previous == "-b" || previous == "--backend":
-		return []string{"docker", "msb", "process", "remote-api"}
+		return []string{"docker", "kubernetes", "msb", "process", "remote-api"}
 	case previous == "--kind":
 		return []string{"sandbox", "network", "volume", "image"}
 	case previous == "--mode":
@@ -86,9 +86,7 @@ func candidates(c command, previous, current string) (words []string) {
 		flags, _ := c.flags(newSession())
 		flags.VisitAll(func(flag *pflag.Flag) { words = append(words, "--"+flag.Name) })
 	default:
-		for _, child := range c.children {
-			words = append(words, child.name)
-		}
+		return c.childNames()
 	}
 	return words
 }

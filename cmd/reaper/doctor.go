@@ -5,12 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/internal/project"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -18,7 +23,10 @@ type diagnosis struct {
 	core.Settings
 	Runs        map[core.Verdict]int `json:"runs"`
 	LedgerError string               `json:"ledgerError,omitempty"`
+	RunError    string               `json:"runError,omitempty"`
 	Backends    []backendHealth      `json:"backends"`
+	Project     project.File         `json:"project,omitzero"`
+	Warnings    []string             `json:"warnings,omitempty"`
 }
 
 type backendHealth struct {
@@ -37,8 +45,9 @@ type backendHealth struct {
 func doctorCommand() command {
 	return command{
 		name: "doctor", operands: "[-b BACKEND]...",
-		summary:  "Show the settings, each backend's endpoint, and whether it answers.",
-		details:  "The exit status is 1 if the ledger cannot be read, or a backend named with -b does not answer.",
+		summary: "Show the settings, each backend's endpoint, and whether it answers.",
+		details: "It also begins a run, and takes it back. The exit status is 1 if the ledger cannot be read, a backend\n" +
+			"named with -b or in .reaper.toml does not answer, or `reaper run` would fail with those backends.",
 		examples: []string{"reaper doctor", "reaper doctor -b docker -b remote-api:e2b"},
 		define: func(flags *pflag.FlagSet) action {
 			named := backendsFlag(flags, "check only `NAME[:TARGET]`; repeatable")
@@ -46,12 +55,22 @@ func doctorCommand() command {
 				if err := noOperands(operands); err != nil {
 					return err
 				}
+				file, warning, projectErr := findProject()
+				if len(*named) == 0 {
+					for _, backend := range file.Settings["backends"] {
+						*named = append(*named, core.Target(backend))
+					}
+				}
+				s.children = 1 + len(*named)
 				engine, err := s.open(ctx)
 				if err != nil {
 					return err
 				}
 				d, err := diagnose(ctx, engine, *named)
-				return errors.Join(err, show(s, d, d.print))
+				if d.Project = file; warning != "" {
+					d.Warnings = append(d.Warnings, warning)
+				}
+				return errors.Join(projectErr, err, show(s, d, d.print))
 			}
 		},
 	}
@@ -64,7 +83,13 @@ func diagnose(ctx context.Context, engine *core.Engine, named []core.Target) (di
 		d.LedgerError = err.Error()
 	}
 	for _, run := range runs {
-		d.Runs[run.Verdict]++
+		if d.Runs[run.Verdict]++; engine.Unwatched(run.ID) {
+			d.Warnings = append(d.Warnings, fmt.Sprintf("the watchdog of run %s has died. The next `reaper track` in that run replaces it.", run.ID))
+		}
+	}
+	if trace := rightsizeTrace(d.CacheDir, runs); trace != "" && !d.SharedLedger && d.Mode != core.ModeOff {
+		d.Warnings = append(d.Warnings, "rightsize uses this cache folder too ("+trace+"). Its sweep removes a dead run's tracked names "+
+			"even if they are kept, a live run's, older than the run, or on another engine. Set REAPER_CACHE_DIR to a folder of reaper's own.")
 	}
 	backends := named
 	if len(named) == 0 {
@@ -85,7 +110,28 @@ func diagnose(ctx context.Context, engine *core.Engine, named []core.Target) (di
 			err = errors.Join(err, fmt.Errorf("%s does not answer", health.Backend))
 		}
 	}
+	if err == nil {
+		if err = engine.Rehearse(ctx, named...); err != nil {
+			d.RunError, err = err.Error(), errors.New("`reaper run` would fail")
+		}
+	}
 	return d, err
+}
+
+// rightsizeTrace returns what shows that a rightsize library has run here, or "". Its records go
+// when it exits, but its watchdog's script, its registries and its msb stay.
+func rightsizeTrace(cacheDir string, runs []core.RunStatus) string {
+	for _, run := range runs {
+		if run.Foreign && run.OwnerPID != 0 {
+			return "run " + string(run.ID)
+		}
+	}
+	for _, pattern := range []string{"reaper/watchdog-*", "reuse", "checkpoints", "msb"} {
+		if found, _ := fs.Glob(os.DirFS(cacheDir), pattern); len(found) > 0 {
+			return found[0]
+		}
+	}
+	return ""
 }
 
 func checkBackend(ctx context.Context, engine *core.Engine, backend core.Target) backendHealth {
@@ -109,14 +155,19 @@ func (d diagnosis) print(t *table) {
 	t.row("cache", d.CacheDir)
 	t.row("plugins", strings.Join(d.PluginDirs, ", "))
 	t.row("ledger", store+": "+cmp.Or(d.LedgerError, fmt.Sprintf("%d alive, %d over, %d unknown", d.Runs[core.Alive], d.Runs[core.Over], d.Runs[core.Unknown])))
+	if d.RunError != "" {
+		t.row("run", d.RunError)
+	}
+	if d.Project.Path != "" {
+		t.row("project", d.Project.Path)
+	}
+	for _, key := range slices.Sorted(maps.Keys(d.Project.Settings)) {
+		t.row("  "+key, strings.Join(d.Project.Settings[key], ", "))
+	}
 	t.line("")
-	t.row("BACKEND", "ANSWERS", "ENDPOINT")
+	t.header("BACKEND", "ANSWERS", "ENDPOINT")
 	for _, health := range d.Backends {
-		answers := "yes"
-		if !health.Answers {
-			answers = "no"
-		}
-		t.row(string(health.Backend), answers, because(health.Endpoint, health.Error))
+		t.row(string(health.Backend), yesOrNo(health.Answers), because(health.Endpoint, health.Error))
 	}
 	for _, health := range d.Backends {
 		for i, note := range health.Notes {
@@ -125,5 +176,9 @@ func (d diagnosis) print(t *table) {
 			}
 			t.line("%s: %s", health.Backend, note)
 		}
+	}
+	for _, warning := range d.Warnings {
+		t.line("")
+		t.line("warning: %s", warning)
 	}
 }

@@ -2,20 +2,23 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
 )
 
 func endCommand() command {
 	return command{
-		name: "end", operands: "ID [--force]",
+		name: "end", operands: "RUN [--force]",
 		summary:  "Reap a run and its children now.",
-		details:  "An id that is not in the ledger is no error, so the command is safe to repeat.",
-		examples: []string{`reaper end "$REAPER_RUN"`},
+		details:  "A run that is not in the ledger is no error, so the command is safe to repeat.",
+		examples: []string{"reaper end shop", `reaper end "$REAPER_RUN" --fail-on-leak --annotate github`},
 		define: func(flags *pflag.FlagSet) action {
 			force := flags.Bool("force", false, "end a run whose owner is unknown too, and forget what cannot be removed")
+			closing := closingFlags(flags)
 			return func(ctx context.Context, s *session, operands []string) error {
 				if len(operands) != 1 {
 					return usageError("name one run to end; `reaper ls` lists them")
@@ -24,8 +27,23 @@ func endCommand() command {
 				if err != nil {
 					return err
 				}
-				report, err := engine.End(ctx, core.RunID(operands[0]), core.EndOptions{Force: *force})
-				return showReport(s, report, err)
+				id, err := engine.Resolve(ctx, core.RunID(operands[0]))
+				if err == nil {
+					err = closing.prepare()
+				}
+				if err != nil {
+					return err
+				}
+				var brief ledger.Brief
+				if run, err := engine.Status(ctx, id); err == nil {
+					brief = run.Brief()
+				}
+				report, err := engine.End(ctx, id, core.EndOptions{Force: *force})
+				if !closing.quiet || s.json {
+					err = showReport(s, report, err, fmt.Sprintf("No run matches %q. It may have been reaped already.", operands[0]))
+				}
+				closing.quiet = true // The table has said it.
+				return closing.tell(newLeakReport(id, brief, report.Runs, 0), "that the run left", err)
 			}
 		},
 	}

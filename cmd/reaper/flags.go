@@ -90,7 +90,7 @@ func (l labels) Set(s string) error {
 
 func kindFlag(flags *pflag.FlagSet) *sdk.Kind {
 	kind := new(sdk.Kind)
-	flags.StringVar((*string)(kind), "kind", string(sdk.Sandbox), "`KIND` is sandbox, network, volume or image")
+	flags.StringVar((*string)(kind), "kind", "", "`KIND` is sandbox, network, volume or image (default: sandbox, or the backend's only kind); kubernetes needs none")
 	return kind
 }
 
@@ -121,14 +121,36 @@ func (l *limit) Set(s string) error {
 	return nil
 }
 
+// captureFlag declares --capture, and returns the way to read it.
+func captureFlag(flags *pflag.FlagSet) func() ([]sdk.Kind, error) {
+	names := flags.StringSlice("capture", nil, "also own the new `KINDS` that hold data: volume, image or both")
+	return func() (kinds []sdk.Kind, err error) {
+		for _, name := range *names {
+			if sdk.Kind(name) != sdk.Volume && sdk.Kind(name) != sdk.Image {
+				return nil, usageError("--capture takes volume, image or volume,image; the rest is captured by default")
+			}
+			kinds = append(kinds, sdk.Kind(name))
+		}
+		return kinds, nil
+	}
+}
+
 // beginFlags declares what a new run can be given, and returns the way to read it.
 func beginFlags(flags *pflag.FlagSet) func() (core.BeginOptions, error) {
 	var options core.BeginOptions
 	var deadline time.Duration
 	backends := backendsFlag(flags, "own what carries the run's label on `NAME[:TARGET]`; repeatable")
+	flags.StringVar(&options.Name, "name", "", "call the run `NAME`, which then stands for its id")
 	durationVar(flags, &deadline, "deadline", 0, "end the run after `D`, even if its owner lives")
 	durationVar(flags, &options.Lease, "lease", 0, "let the run outlast its machine by at most `D` (REAPER_LEASE)")
+	durationVar(flags, &options.KeepOnFailure, "keep-on-failure", 0, "after a failure, keep the run's resources for `D` (REAPER_KEEP_ON_FAILURE)")
+	durationVar(flags, &options.Linger, "linger", 0, "keep them for `D` in any case, for the next run of this name to resume (REAPER_LINGER)")
 	return func() (core.BeginOptions, error) {
+		for name, period := range map[string]*time.Duration{"keep-on-failure": &options.KeepOnFailure, "linger": &options.Linger} {
+			if flags.Changed(name) && *period == 0 {
+				*period = core.KeepNothing
+			}
+		}
 		if flags.Changed("deadline") && deadline == 0 {
 			return options, usageError("--deadline must be more than 0; leave it out for none")
 		}

@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -19,7 +16,7 @@ func jobCommand() command {
 		name:     "job",
 		summary:  "Run detached jobs, whose output is saved before their sandbox is reaped.",
 		examples: []string{`id=$(reaper job start -b docker --sandbox box --adopt --ttl 2h -- ./agent)`, `reaper job logs -f "$id"`},
-		children: []command{jobStartCommand(), jobLsCommand(), jobLogsCommand(), jobPruneCommand()},
+		children: []command{jobStartCommand(), jobLsCommand(), jobLogsCommand(), jobWaitCommand(), jobStopCommand(), jobPruneCommand()},
 	}
 }
 
@@ -39,7 +36,7 @@ func jobStartCommand() command {
 	return command{
 		name: "start", operands: "-b BACKEND [--sandbox NAME] [--adopt] [--id ID] --ttl D -- CMD...",
 		summary: "Start a command in a sandbox, print the job's id, and return.",
-		details: "The job has a run of its own, which outlives the caller's. `reaper end RUN` stops it early.",
+		details: "The job has a run of its own, which outlives the caller's. `reaper job stop` stops it early.",
 		examples: []string{
 			"reaper job start -b docker --sandbox box --adopt --ttl 2h -- ./agent --task 12",
 			"reaper job start -b process --id nightly --ttl 8h -- make soak",
@@ -79,55 +76,6 @@ func jobStartCommand() command {
 	}
 }
 
-func jobLsCommand() command {
-	return command{
-		name:     "ls",
-		summary:  "List jobs, those at work and those that are saved.",
-		examples: []string{"reaper job ls --json"},
-		define:   func(*pflag.FlagSet) action { return listJobs },
-	}
-}
-
-func listJobs(ctx context.Context, s *session, operands []string) error {
-	if err := noOperands(operands); err != nil {
-		return err
-	}
-	engine, err := s.open(ctx)
-	if err != nil {
-		return err
-	}
-	jobs, err := engine.Jobs(ctx)
-	if jobs == nil {
-		return err
-	}
-	return errors.Join(err, show(s, map[string][]core.JobStatus{"jobs": jobs}, func(t *table) {
-		if len(jobs) == 0 {
-			t.line("No jobs.")
-			return
-		}
-		t.row("JOB", "RUN", "BACKEND", "SANDBOX", "AGE", "STATUS", "EXIT", "BYTES", "NOTE")
-		for _, job := range jobs {
-			exit := ""
-			if job.ExitCode != nil {
-				exit = strconv.Itoa(*job.ExitCode)
-			}
-			t.row(job.ID, string(job.Run), job.Backend, job.Sandbox, age(job.Began), string(job.State), exit, fmt.Sprint(job.StdoutBytes+job.StderrBytes), jobNote(job))
-		}
-	}))
-}
-
-func jobNote(job core.JobStatus) string {
-	switch {
-	case job.Detail != "":
-		return job.Detail
-	case !job.Saved.IsZero():
-		return "saved " + when(job.Saved)
-	case job.ExitCode == nil && time.Now().Before(job.Deadline):
-		return "expires " + when(job.Deadline)
-	}
-	return "the next sweep saves it"
-}
-
 func jobLogsCommand() command {
 	return command{
 		name: "logs", operands: "ID [-f] [--stderr] [--from BYTE]",
@@ -157,52 +105,5 @@ func jobLogsCommand() command {
 				return err
 			}
 		},
-	}
-}
-
-func jobPruneCommand() command {
-	return command{
-		name: "prune", operands: "-b BACKEND [--sandbox NAME] [--orphan-ttl D]",
-		summary:  "Delete the journals of finished jobs from a sandbox that lives on.",
-		details:  "Their transcripts are saved first. The exit status is 1 if a deletion fails.",
-		examples: []string{"reaper job prune -b docker --sandbox shared", "reaper job prune -b process --orphan-ttl 1h"},
-		define: func(flags *pflag.FlagSet) action {
-			options := core.PruneOptions{OrphanTTL: new(time.Duration)}
-			readPlace := placeFlags(flags)
-			durationVar(flags, options.OrphanTTL, "orphan-ttl", core.DefaultOrphanTTL, "also delete journals of no known job that are unchanged for `D`")
-			return func(ctx context.Context, s *session, operands []string) (err error) {
-				if options.JobPlace, err = readPlace(); err != nil {
-					return err
-				}
-				if err := noOperands(operands); err != nil {
-					return err
-				}
-				engine, err := s.open(ctx)
-				if err != nil {
-					return err
-				}
-				pruning, err := engine.PruneJobs(ctx, options)
-				if pruning.AgeGate == "" {
-					return err
-				}
-				return errors.Join(err, show(s, pruning, func(t *table) { t.pruning(pruning) }))
-			}
-		},
-	}
-}
-
-func (t *table) pruning(p core.Pruning) {
-	if len(p.Deleted)+len(p.Kept) > 0 {
-		t.row("JOB", "FILES", "OUTCOME", "REASON")
-	}
-	for _, e := range p.Deleted {
-		t.row(e.ID, strings.Join(e.Files, " "), "deleted", because(e.Reason, e.Detail))
-	}
-	for _, e := range p.Kept {
-		t.row(e.ID, strings.Join(e.Files, " "), "kept", because(e.Reason, e.Detail))
-	}
-	t.line("%s deleted, %d kept.", count(len(p.Deleted), "journal"), len(p.Kept))
-	if p.AgeGate == "unavailable" {
-		t.line("The age gate is unavailable: stat or date does not work there, so no orphan was deleted.")
 	}
 }

@@ -3,34 +3,36 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/sdk"
+	"github.com/reaper/reaper/internal/story"
 )
 
-// namesShown is how many names a line of the overview has room for.
-const namesShown = 3
+// surveyPatience is how long `ls` waits for a backend by default, and `why` at first.
+const surveyPatience = 2 * time.Second
 
 func lsCommand() command {
 	return command{
-		name: "ls", operands: "[ID]",
-		summary:  "List runs, with the evidence that each is alive or over.",
-		details:  "With an id, it also asks the run's backends what it covers, labelled resources included.",
-		examples: []string{"reaper ls", `reaper ls "$REAPER_RUN" --json`},
-		define:   func(*pflag.FlagSet) action { return list },
+		name: "ls", operands: "[RUN]",
+		summary:  "List runs, and what each owns.",
+		details:  "Given a run, it shows all that is known of it, with the evidence that it is alive or over.",
+		examples: []string{"reaper ls", "reaper ls shop", `reaper ls "$REAPER_RUN" --json`},
+		define: func(flags *pflag.FlagSet) action {
+			var patience time.Duration
+			durationVar(flags, &patience, "wait", surveyPatience, "in the table of all runs, go on without a backend that has not answered in `D`")
+			return func(ctx context.Context, s *session, operands []string) error {
+				return list(ctx, s, operands, patience)
+			}
+		},
 	}
 }
 
-func list(ctx context.Context, s *session, operands []string) error {
+func list(ctx context.Context, s *session, operands []string, patience time.Duration) error {
 	if len(operands) > 1 {
 		return usageError("name at most one run")
 	}
@@ -38,119 +40,81 @@ func list(ctx context.Context, s *session, operands []string) error {
 	if err != nil {
 		return err
 	}
-	if len(operands) == 1 {
-		run, err := engine.Inspect(ctx, core.RunID(operands[0]))
-		if err != nil {
-			return err
-		}
-		return show(s, map[string][]core.RunStatus{"runs": {run}}, func(t *table) { t.run(run) })
+	var runs []core.RunStatus
+	began := time.Now()
+	switch {
+	case len(operands) == 1:
+		return inspect(ctx, s, operands[0])
+	case s.json: // A program gets the ledger alone, and starts no plugin.
+		runs, err = engine.Runs(ctx)
+	default:
+		runs, err = engine.Survey(ctx, patience)
 	}
-	runs, err := engine.Runs(ctx)
 	if err != nil {
 		return err
 	}
 	return show(s, map[string][]core.RunStatus{"runs": runs}, func(t *table) {
-		if len(runs) == 0 {
-			t.line("No runs.")
-			return
-		}
-		t.row("RUN", "HOST", "AGE", "VERDICT", "BACKEND", "COVERS", "EVIDENCE")
-		for _, run := range runs {
-			records := run.Records
-			if len(records) == 0 {
-				records = []core.RecordStatus{{}}
-			}
-			for _, record := range records {
-				t.row(string(run.ID), run.Host, age(run.Began), string(run.Verdict), record.Backend, covers(record), evidence(run, record))
-			}
+		t.runs(runs, engine.Settings().Host)
+		if patience < time.Minute && time.Since(began) >= patience && slices.ContainsFunc(runs, hasFailure) {
+			t.line("`reaper ls --wait 1m` gives a slow backend more time.")
 		}
 	})
 }
 
-func evidence(run core.RunStatus, record core.RecordStatus) string {
-	said := because(run.Reason, run.Evidence)
-	if record.WaitingFor != "" && run.Verdict == core.Over {
-		said += "; waiting for host " + record.WaitingFor
+func (t *table) runs(runs []core.RunStatus, host string) {
+	if len(runs) == 0 {
+		t.line("No runs.")
+		return
 	}
-	if record.Error != "" {
-		said += "; " + record.Error
-	}
-	return said
-}
-
-func covers(record core.RecordStatus) string {
-	var parts []string
-	for _, entry := range record.Names {
-		if entry.Mark != ledger.Disowned {
-			parts = append(parts, entry.Name)
+	t.header("RUN", "NAME", "COMMAND", "FOLDER", "AGE", "STATE", "OWNS")
+	t.least = []int{14, 10, 12, 10, 8, 23, 31}
+	var notes []string
+	for depth, run := range story.Families(runs) {
+		id := story.Short(run.ID)
+		if depth > 0 {
+			id = strings.Repeat("  ", min(depth, 3)-1) + "└ " + id
+		}
+		owns := story.Tally(story.Owned(run))
+		if run.Job != "" && run.Verdict != core.Over {
+			owns = strings.TrimSuffix("1 job, "+owns, ", ")
+		}
+		if unheard := unheardAt(run); len(unheard) > 0 {
+			owns, notes = strings.TrimSpace(owns+" ?"), append(notes, unheard...)
+		}
+		folder := story.Folder(run.Folder)
+		if run.Host != host && run.Host != "" {
+			folder = run.Host + ":" + run.Folder
+		}
+		t.row(id, cmp.Or(run.Name, run.Job), run.Command, folder, story.Age(run.Began), story.State(run), cmp.Or(owns, "nothing"))
+		switch {
+		case run.Verdict == core.Unknown:
+			notes = append(notes, "`reaper why RUN` says what keeps a run unknown.")
+		case run.Verdict == core.Over && run.Ended.IsZero():
+			notes = append(notes, "`reaper sweep` reaps the runs that are over.")
+		case story.AwaitsOwner(run):
+			notes = append(notes, "A run that has ended stays listed until its owner has gone.")
 		}
 	}
-	for _, selector := range record.Selectors {
-		parts = append(parts, pairs(selector.Labels))
+	slices.Sort(notes)
+	for _, note := range slices.Compact(notes) {
+		t.line("%s", note)
 	}
-	if len(parts) > namesShown {
-		parts = append(parts[:namesShown], fmt.Sprintf("+%d", len(parts)-namesShown))
-	}
-	return strings.Join(parts, " ")
 }
 
-func pairs(labels sdk.Labels) string {
-	var parts []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		parts = append(parts, key+"="+labels[key])
-	}
-	return strings.Join(parts, ",")
+func hasFailure(run core.RunStatus) bool {
+	return slices.ContainsFunc(run.Records, func(record core.RecordStatus) bool { return record.Error != "" })
 }
 
-func (t *table) run(run core.RunStatus) {
-	t.row("run", string(run.ID))
-	t.row("verdict", string(run.Verdict)+" ("+because(run.Reason, run.Evidence)+")")
-	facts := [][2]string{{"host", run.Host}, {"parent", string(run.Parent)}, {"began", when(run.Began)}, {"deadline", when(run.Deadline)}, {"ended", when(run.Ended)}}
-	if run.OwnerPID != 0 {
-		t.row("owner", "process "+strconv.Itoa(run.OwnerPID))
-	}
-	for _, fact := range facts {
-		if fact[1] != "" {
-			t.row(fact[:]...)
-		}
-	}
+// unheardAt says which of a run's backends could not be asked.
+func unheardAt(run core.RunStatus) (notes []string) {
 	for _, record := range run.Records {
-		t.line("")
-		t.line("%s", strings.TrimSpace(record.Backend+" "+record.Endpoint))
-		t.record(record)
-	}
-}
-
-func (t *table) record(record core.RecordStatus) {
-	state := "absent"
-	if unasked := cmp.Or(record.Error, record.WaitingFor); unasked != "" {
-		state = "unknown"
-		t.line("%s", cmp.Or(record.Error, "only host "+record.WaitingFor+" can reach it"))
-	}
-	t.row("KIND", "NAME", "STATE", "AGE")
-	present := map[sdk.Ref]bool{}
-	for _, r := range record.Resources {
-		present[sdk.Ref{Kind: r.Kind, Name: r.Name}], present[sdk.Ref{Kind: r.Kind, Name: r.ID}] = true, true
-		t.row(string(r.Kind), r.Name, cmp.Or(string(r.State), "present"), age(r.Created))
-	}
-	for _, entry := range record.Names {
-		if entry.Mark == ledger.Disowned {
-			t.row(string(entry.Kind), entry.Name, string(entry.Mark))
-		} else if !present[sdk.Ref{Kind: entry.Kind, Name: entry.Name}] {
-			t.row(string(entry.Kind), entry.Name, state)
+		if record.WaitingFor != "" && run.Verdict == core.Over {
+			notes = append(notes, "? "+record.Backend+": waiting for host "+record.WaitingFor)
+		} else if record.WaitingFor != "" {
+			notes = append(notes, "? Only host "+record.WaitingFor+" can list its own "+record.Backend+".")
+		} else if record.Error != "" {
+			notes = append(notes, "? "+because(record.Backend, record.Error))
 		}
 	}
-	for _, selector := range record.Selectors {
-		t.row(string(selector.Kind), pairs(selector.Labels), "selector")
-	}
-}
-
-func when(t time.Time) string {
-	switch left := time.Until(t); {
-	case t.IsZero():
-		return ""
-	case left > 0:
-		return "in " + span(left)
-	}
-	return age(t) + " ago"
+	return notes
 }

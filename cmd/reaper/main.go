@@ -17,7 +17,7 @@ func main() {
 func root() command {
 	return command{
 		name:    "reaper",
-		summary: "Remove what a dead process left running: containers, microVMs, hosted sandboxes and process trees.",
+		summary: "Remove what a dead process left running: containers, Kubernetes objects, microVMs, hosted sandboxes and process trees.",
 		examples: []string{
 			"reaper run -- npm test                     # no process outlives it",
 			"reaper run -b docker -- docker compose up  # nor any container, even after kill -9",
@@ -28,13 +28,17 @@ func root() command {
 			beginCommand(),
 			trackCommand(),
 			releaseCommand(),
+			extendCommand(),
 			endCommand(),
 			sweepCommand(),
 			reconcileCommand(),
 			jobCommand(),
 			lsCommand(),
 			logCommand(),
+			whyCommand(),
+			scanCommand(),
 			serveCommand(),
+			serviceCommand(),
 			pluginCommand(),
 			doctorCommand(),
 			versionCommand(),

@@ -34,7 +34,7 @@ func listPlugins(ctx context.Context, s *session, operands []string) error {
 			t.line("No reaper-plugin-NAME in %s.", strings.Join(engine.Settings().PluginDirs, " or "))
 			return
 		}
-		t.row("BACKEND", "PLUGIN")
+		t.header("BACKEND", "PLUGIN")
 		for _, plugin := range plugins {
 			t.row(plugin.Name, cmp.Or(plugin.Path, "(built in)"))
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/pflag"
 
 	"github.com/reaper/reaper/core"
@@ -100,6 +101,10 @@ func testPlugin(ctx context.Context, s *session, config conformance.Config) erro
 		for line := range strings.SplitSeq(report.String(), "\n") {
 			t.line("%s", line)
 		}
+		if undeclared := report.Undeclared(); len(undeclared) > 0 {
+			t.line("If that is right, say why, and the suite passes over them:")
+			t.line("  %s", withReason(os.Args, undeclared))
+		}
 	})
 	switch {
 	case ctx.Err() != nil:
@@ -108,6 +113,16 @@ func testPlugin(ctx context.Context, s *session, config conformance.Config) erro
 		return exitError{status: statusFailure}
 	}
 	return err
+}
+
+// withReason returns a call of `plugin test` again, with a reason for some features.
+func withReason(call []string, features []conformance.Feature) string {
+	reason := strings.ReplaceAll(strings.Trim(fmt.Sprint(features), "[]"), " ", ",") + "=the backend has no such thing"
+	end := slices.Index(call, "--")
+	if end < 0 {
+		end = len(call)
+	}
+	return shellescape.QuoteCommand(slices.Insert(slices.Clone(call), end, "--unsupported", reason))
 }
 
 // reasons collects --unsupported.

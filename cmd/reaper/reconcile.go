@@ -40,13 +40,7 @@ func reconcileCommand() command {
 				}
 				options.DryRun, options.MaxRemove = *dryRun, limit.most
 				result, err := engine.Reconcile(ctx, options)
-				if result.Resources == nil {
-					return err
-				}
-				return errors.Join(err, show(s, result, func(t *table) {
-					t.resources(result.Resources)
-					t.totals(result.Resources, result.DryRun)
-				}))
+				return showReconciliation(s, result, err)
 			}
 		},
 	}
@@ -62,7 +56,7 @@ func scopeFlags(flags *pflag.FlagSet) func() (core.ReconcileOptions, error) {
 	commands := flags.StringArray("bound-cmd", nil, "keep what the shell command `CMD` prints; repeatable")
 	flags.BoolVar(&options.Expired, "expired", false, "remove what is past its reaper.deadline label instead")
 	durationVar(flags, &grace, "grace", core.DefaultReconcileGrace, "keep what is younger than `D`, or of unknown age; 0 keeps nothing")
-	flags.BoolVar(&options.AllowUnmatched, "allow-unmatched", false, "go on even if no listed resource is bound")
+	flags.BoolVar(&options.AllowUnmatched, "allow-unmatched", false, "go on even if a bound list names no listed resource")
 	return func() (core.ReconcileOptions, error) {
 		switch bound := len(*files)+len(*commands) > 0; {
 		case len(options.Labels) == 0:
@@ -70,7 +64,7 @@ func scopeFlags(flags *pflag.FlagSet) func() (core.ReconcileOptions, error) {
 		case bound == options.Expired:
 			return options, usageError("give --bound or --bound-cmd, or else --expired")
 		case bound:
-			options.Bound = (&boundSources{files: *files, commands: *commands}).read
+			options.BoundLists = (&boundSources{files: *files, commands: *commands}).lists()
 		}
 		if options.Kind, options.Grace = *kind, grace; grace == 0 {
 			options.Grace = core.NoGrace

@@ -34,7 +34,7 @@ func releaseCommand() command {
 					return err
 				}
 				results = append([]core.ResourceResult{}, results...)
-				return errors.Join(err, show(s, map[string][]core.ResourceResult{"resources": results}, func(t *table) { t.resources(results) }))
+				return errors.Join(err, show(s, map[string][]core.ResourceResult{"resources": results}, func(t *table) { t.resources(selection.Backend.BackendName(), results, false) }))
 			}
 		},
 	}

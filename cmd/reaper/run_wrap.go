@@ -13,17 +13,16 @@ import (
 	"syscall"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/contain"
-	"github.com/reaper/reaper/internal/proc"
 	"github.com/reaper/reaper/internal/relay"
+	"github.com/reaper/reaper/internal/subcommand"
 )
 
 const (
 	statusTimedOut   = 124
 	statusOwnFailure = 125
 )
-
-var errOwnerDied = errors.New("the owner has died")
 
 // wrap stands between the caller and the command. Until the command starts, and once it is gone, a
 // signal ends reaper itself, and the watchdog does the rest.
@@ -35,6 +34,10 @@ func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
 		}
 		return exitError{status: contain.ExitCode(status)}
 	}
+	contain.DeclareWrapper()
+	if err := r.closing.prepare(); err != nil {
+		return err
+	}
 	if err := lookFor(args[0]); err != nil && !errors.Is(err, exec.ErrDot) {
 		return startFailure(args[0], err)
 	}
@@ -42,10 +45,19 @@ func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer stop()
-	run, err := r.enter(life, s)
+	defer stop(nil)
+	r.Command = args
+	timed, cancel := r.withDeadline(life)
+	defer cancel()
+	if !r.closing.quiet {
+		s.options.Resumed = sayResumed
+	}
+	run, err := r.enter(timed, s)
 	if err != nil {
-		return setUpFailure(cmp.Or(context.Cause(life), err))
+		return setUpFailure(cmp.Or(context.Cause(timed), err))
+	}
+	if r.join != nil { // A run of its own keeps the deadline, which `reaper extend` may move.
+		life = timed
 	}
 	foreground := relay.OnTerminal()
 	signals := relay.Catch(foreground)
@@ -59,19 +71,27 @@ func (r runRequest) wrap(ctx context.Context, s *session, args []string) error {
 		defer close(gone)
 		err = cmd.Wait()
 	}()
+	if r.killAfter > 0 {
+		go r.endIfCancelled(life, signals, stop)
+	}
 	signals.Forward(cmd, gone)
 	signals.Stop()
 
 	closeRun := run.Close
 	if signals.Caught() {
+		run.Fail()
 		closeRun = run.Abort
 	}
+	s.progress.start()
 	_, closeErr := closeRun(ctx)
 	closeErr = errors.Join(closeErr, s.close())
+	left := newLeakReport(run.ID(), run.Brief(), run.Leftovers(), cmd.PID())
+	left.Command = subcommand.Of(args) // A run that was joined has its own.
+	result := r.closing.tell(left, fmt.Sprintf("that %q left", left.Command), exitFor(err, closeErr))
 	if exit, failed := errors.AsType[*core.ExitError](err); failed && exit.Signal == syscall.SIGINT && closeErr == nil {
 		signals.DieIfInterrupted()
 	}
-	return exitFor(err, closeErr)
+	return result
 }
 
 // lookFor tells a file on PATH that may not be run from one that is not there, as LookPath does not.
@@ -87,31 +107,9 @@ func lookFor(name string) error {
 	return err
 }
 
-// lifetime is done at the deadline, or when the process named by --owner-pid dies.
-func (r runRequest) lifetime(ctx context.Context) (_ context.Context, stop func(), err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop = func() { cancel(nil) }
-	if r.ownerPID > 0 {
-		owner, err := proc.Identify(r.ownerPID)
-		if err != nil {
-			stop()
-			return nil, nil, fmt.Errorf("process %d cannot own a run: %w", r.ownerPID, err)
-		}
-		go func() {
-			if owner.AwaitGone(ctx) == nil {
-				cancel(errOwnerDied)
-			}
-		}()
-	}
-	if r.Deadline.IsZero() {
-		return ctx, stop, nil
-	}
-	timed, release := context.WithDeadlineCause(ctx, r.Deadline, core.ErrPastDue)
-	return timed, func() { release(); cancel(nil) }, nil
-}
-
 // enter begins or joins the run, and puts its backends to work.
 func (r runRequest) enter(ctx context.Context, s *session) (run *core.Run, err error) {
+	s.children = 1 + len(r.Backends)
 	engine, err := s.open(ctx)
 	if err != nil {
 		return nil, err
@@ -121,6 +119,7 @@ func (r runRequest) enter(ctx context.Context, s *session) (run *core.Run, err e
 	} else {
 		options := r.BeginOptions
 		options.Backends = append([]core.Target{contain.Backend}, r.Backends...) // It saves a write to the ledger.
+		options.Grace = cmp.Or(r.grace, core.NoGrace)
 		run, err = engine.Begin(ctx, options)
 	}
 	if err != nil {
@@ -146,7 +145,8 @@ func (r runRequest) start(ctx context.Context, run *core.Run, args []string, for
 		cmd.Err = nil // The user's own PATH names this folder.
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Foreground = os.Stdin, os.Stdout, os.Stderr, foreground
-	cmd.Grace, cmd.IdleTimeout, cmd.DonePattern, cmd.DoneTimeout = r.grace, r.idleTimeout, r.donePattern, r.doneTimeout
+	cmd.Grace, cmd.Spare, cmd.Main = r.grace, r.spare, true
+	cmd.IdleTimeout, cmd.DonePattern, cmd.DoneTimeout = r.idleTimeout, r.donePattern, r.doneTimeout
 	err := cmd.Start()
 	// As shells do with a script that has no #! line.
 	if errors.Is(err, syscall.ENOEXEC) && isText(cmd.Path) {
@@ -195,7 +195,7 @@ func exitFor(err, closeErr error) error {
 		return exitError{exit.Code, errors.Join(err, closeErr)}
 	case failed:
 		return exitError{exit.Code, closeErr}
-	case errors.Is(err, errOwnerDied), errors.Is(err, syscall.EPIPE):
+	case errors.As(err, new(ledger.Cause)), errors.Is(err, syscall.EPIPE):
 		return closeErr
 	}
 	return errors.Join(err, closeErr)

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,11 +19,14 @@ import (
 
 func serveCommand() command {
 	return command{
-		name: "serve", operands: "[--every D] [--listen ADDR] [-b BACKEND]... [--reconcile BACKEND ...]",
-		summary: "Sweep on an interval until stopped, and answer /healthz and /metrics.",
-		details: "A run from another host is reaped only at an endpoint that -b or this environment names.\n" +
+		name: "serve", operands: "[--docker-socket PATH] [--every D] [--listen ADDR] [-b BACKEND]... [--reconcile BACKEND ...]",
+		summary: "Sweep on an interval until stopped, and serve a page, /healthz and /metrics.",
+		details: "It also reaps a run of this machine as soon as its owner dies, even if its watchdog died too.\n" +
+			"With --docker-socket it stands in for Testcontainers' Ryuk; `reaper service install` sets that up.\n" +
+			"A run from another host is reaped only at an endpoint that -b or this environment names.\n" +
 			"--reconcile takes its scope from the flags that follow it below, as `reaper reconcile` does.",
 		examples: []string{
+			"reaper serve --docker-socket $XDG_RUNTIME_DIR/reaper/docker.sock",
 			"reaper serve --ledger postgres://reaper@db/reaper -b docker:ssh://build -b remote-api:e2b",
 			"reaper serve --every 5m --reconcile docker --label team=ci --expired",
 		},
@@ -31,6 +37,7 @@ func serveCommand() command {
 			backends := backendsFlag(flags, "reap only `NAME[:TARGET]`; repeatable; never overrides a recorded endpoint")
 			dryRun := flags.Bool("dry-run", false, "log what would be removed, and change nothing")
 			limit := maxRemoveFlag(flags)
+			listen := socketFlags(flags)
 			readReconcile := standingReconcileFlags(flags)
 			return func(ctx context.Context, s *session, operands []string) (err error) {
 				if options.Every == 0 {
@@ -43,6 +50,12 @@ func serveCommand() command {
 				options.Sweep = core.SweepOptions{Backends: *backends, DryRun: *dryRun, MaxRemove: limit.most}
 				if options.Reconcile != nil {
 					options.Reconcile.DryRun, options.Reconcile.MaxRemove = *dryRun, limit.most
+				}
+				if options.Standing, err = listen(*dryRun); err != nil {
+					return err
+				}
+				if options.Standing != nil {
+					defer options.Standing.Socket.Close()
 				}
 				return serveOn(ctx, s, *address, options)
 			}
@@ -67,6 +80,34 @@ func serveOn(ctx context.Context, s *session, address string, options serve.Opti
 	options.Logger = s.logger()
 	options.Logger.Info("serving", "listen", address, "every", options.Every, "host", engine.Settings().Host)
 	return serve.Run(ctx, engine, options)
+}
+
+// socketFlags declares --docker-socket and what goes with it, and returns the way to listen there. Without
+// them, that gives nil.
+func socketFlags(flags *pflag.FlagSet) func(dryRun bool) (*serve.Standing, error) {
+	var standing serve.Standing
+	path := flags.String("docker-socket", "", "serve Docker's API on `PATH`, and stand in for Ryuk there")
+	engine := flags.String("docker-engine", "", "pass that socket's calls to `TARGET` (default: the docker CLI's engine)")
+	durationVar(flags, &standing.Runs.KeepOnFailure, "keep-on-failure", 0, "keep what a failed Testcontainers session leaves for `D` (REAPER_KEEP_ON_FAILURE)")
+	return func(dryRun bool) (_ *serve.Standing, err error) {
+		switch absolute, _ := filepath.Abs(*path); {
+		case *path == "" && (flags.Changed("docker-socket") || flags.Changed("docker-engine") || flags.Changed("keep-on-failure")):
+			return nil, usageError("give --docker-socket a path: --docker-engine and --keep-on-failure are for that socket")
+		case *path == "":
+			return nil, nil
+		case dryRun:
+			return nil, usageError("--dry-run cannot go with --docker-socket, whose clients count on a removal")
+		case strings.TrimPrefix(cmp.Or(*engine, os.Getenv("DOCKER_HOST")), "unix://") == absolute:
+			return nil, usageError("the socket cannot be its own engine; name the real one with --docker-engine")
+		}
+		standing.Backend = dockerAt(*engine)
+		standing.Socket, err = serve.ListenUnix(*path)
+		return &standing, err
+	}
+}
+
+func dockerAt(engine string) core.Target {
+	return core.Target(strings.TrimSuffix("docker:"+engine, ":"))
 }
 
 // standingReconcileFlags declares --reconcile and its scope. Without them, it reads as nil.

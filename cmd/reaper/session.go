@@ -10,6 +10,7 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger/postgres"
+	"github.com/reaper/reaper/internal/headroom"
 )
 
 // session is one call of the command: the flags that all commands share, and the engine they make.
@@ -19,6 +20,9 @@ type session struct {
 	logLevel     logLevel
 	json         bool
 	askedVersion bool
+
+	// children is how many plugins and commands the call is known to start.
+	children int
 
 	progress progress
 	engine   *core.Engine
@@ -40,7 +44,10 @@ func newSession() *session {
 
 // open returns the engine, which is closed when the command's action returns.
 func (s *session) open(ctx context.Context) (engine *core.Engine, err error) {
-	s.options.Logger, s.options.OpenLedger = s.logger(), postgres.Open
+	if err := headroom.Check(s.children); err != nil {
+		return nil, err
+	}
+	s.options.Logger, s.options.OpenLedger, s.options.Progress = s.logger(), postgres.Open, s.progress.count
 	if s.options.Program, err = os.Executable(); err != nil {
 		return nil, fmt.Errorf("cannot find reaper's own executable: %w", err)
 	}
@@ -50,16 +57,20 @@ func (s *session) open(ctx context.Context) (engine *core.Engine, err error) {
 
 // openWithProgress is open for a command that removes, and that a person may be waiting for.
 func (s *session) openWithProgress(ctx context.Context) (*core.Engine, error) {
-	s.options.Progress = s.progress.start()
+	s.progress.start()
 	return s.open(ctx)
 }
 
 func (s *session) logger() hclog.Logger {
-	return hclog.New(&hclog.LoggerOptions{Name: "reaper", Level: hclog.Level(s.logLevel), Output: os.Stderr})
+	// go-plugin says this of every plugin that it closes, which would fill the log of `serve`.
+	isRoutine := func(level hclog.Level, message string, _ ...any) bool {
+		return level == hclog.Info && message == "plugin process exited"
+	}
+	return hclog.New(&hclog.LoggerOptions{Name: "reaper", Level: hclog.Level(s.logLevel), Output: os.Stderr, Exclude: isRoutine})
 }
 
 func (s *session) close() error {
-	s.progress.clear()
+	defer s.progress.stop()
 	if s.engine == nil {
 		return nil
 	}

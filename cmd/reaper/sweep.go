@@ -30,7 +30,7 @@ func sweepCommand() command {
 					return err
 				}
 				report, err := engine.Sweep(ctx, core.SweepOptions{Backends: *backends, DryRun: *dryRun, MaxRemove: limit.most})
-				return showReport(s, report, err)
+				return showReport(s, report, err, "Nothing to reap. `reaper scan -b BACKEND` lists what no run owns.")
 			}
 		},
 	}

@@ -40,7 +40,7 @@ func trackCommand() command {
 func selectionFlags(flags *pflag.FlagSet) func(context.Context, *session, []string) (*core.Run, core.Selection, error) {
 	backends := backendsFlag(flags, "the resources are on `NAME[:TARGET]`")
 	kind := kindFlag(flags)
-	id := runFlag(flags, "work in run `ID` (REAPER_RUN)")
+	id := runFlag(flags, "work in `RUN` (REAPER_RUN)")
 	return func(ctx context.Context, s *session, names []string) (*core.Run, core.Selection, error) {
 		backend, err := backends.one()
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 func TestADockerStackLivesAcrossStepsUntilTheRunEnds(t *testing.T) {

@@ -13,9 +13,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // dockerUser is a world with the docker CLI. Its scripts begin every name with $NAME.
@@ -78,40 +78,7 @@ func (u dockerUser) hold(script string, flags ...string) (wrapper *world.Process
 	return wrapper, finish
 }
 
-// has lists what the engine has of this user's, as "container -web" for the container $NAME-web.
-func (u dockerUser) has() (found []string) {
-	u.t.Helper()
-	add := func(kind, name string) {
-		if rest, ours := strings.CutPrefix(name, u.name); ours {
-			found = append(found, kind+" "+rest)
-		}
-	}
-	for _, c := range u.engine.Containers(u.t) {
-		if len(c.Names) > 0 { // One that is being removed may have none.
-			add("container", strings.TrimPrefix(c.Names[0], "/"))
-		}
-	}
-	networks, err := u.engine.Client.NetworkList(u.t.Context(), client.NetworkListOptions{})
-	rig.Check(u.t, err)
-	for _, n := range networks.Items {
-		add("network", n.Name)
-		add("network", n.Labels["tcclient"]) // Testcontainers chooses the name.
-	}
-	volumes, err := u.engine.Client.VolumeList(u.t.Context(), client.VolumeListOptions{})
-	rig.Check(u.t, err)
-	for _, v := range volumes.Items {
-		add("volume", v.Name)
-	}
-	images, err := u.engine.Client.ImageList(u.t.Context(), client.ImageListOptions{})
-	rig.Check(u.t, err)
-	for _, image := range images.Items {
-		for _, tag := range image.RepoTags {
-			add("image", strings.TrimSuffix(tag, ":latest"))
-		}
-	}
-	slices.Sort(found)
-	return found
-}
+func (u dockerUser) has() []string { return u.engine.Named(u.t, u.name) }
 
 func (u dockerUser) expect(want ...string) {
 	u.t.Helper()
@@ -126,7 +93,7 @@ func underEveryEnding(t *testing.T, prepare func(dockerUser) dockerUser, script 
 	for ending, signal := range map[string]syscall.Signal{"exit": 0, "SIGTERM": syscall.SIGTERM, "SIGKILL": syscall.SIGKILL} {
 		t.Run(ending, func(t *testing.T) {
 			u := prepare(newDockerUser(t))
-			wrapper, finish := u.hold(script)
+			wrapper, finish := u.hold(script, "--quiet")
 			u.engine.Network(t, u.name+"-theirs", nil)
 			u.engine.Create(t, u.name+"-theirs", nil, container.HostConfig{})
 			stays := slices.Concat(stays, []string{"container -theirs", "network -theirs"})
@@ -158,7 +125,7 @@ func TestCaptureOfTheDockerCLI(t *testing.T) {
 		u.Write("context/data", string(data))
 		u.Write("context/Dockerfile", "FROM "+dockerrig.Image+"\nCOPY data /\n")
 		return u
-	}, `docker build -t $NAME-built context
+	}, `docker build --no-cache -t $NAME-built context
 		docker network create --internal $NAME-net
 		docker run -d --name $NAME-detached --network $NAME-net -v $NAME-data:/volume $NAME-built
 		docker exec $NAME-detached cat /data | cmp - context/data
@@ -177,7 +144,7 @@ func TestCaptureOfCompose(t *testing.T) {
 
 func TestCaptureOfTestcontainers(t *testing.T) {
 	underEveryEnding(t, func(u dockerUser) dockerUser { return u.with("TESTS=" + u.engine.Testcontainers(u.t)) },
-		`"$TESTS" $IMAGE $NAME-test`, []string{"container -test", "network -test"}, nil)
+		`"$TESTS" greet:test </dev/null`, []string{"container -test", "network -test"}, nil)
 }
 
 func TestDockerCaptureTakesOnlyNewVolumesAndImagesOnRequest(t *testing.T) {
@@ -185,7 +152,7 @@ func TestDockerCaptureTakesOnlyNewVolumesAndImagesOnRequest(t *testing.T) {
 	u.engine.Volume(t, u.name+"-old", nil)
 	_, err := u.engine.Client.ImageTag(t.Context(), client.ImageTagOptions{Source: dockerrig.Image, Target: u.name + "-old"})
 	rig.Check(t, err)
-	u.run(`for tag in $NAME-old $NAME-new; do printf 'FROM %s\nENV TAG=%s\n' $IMAGE $tag | docker build -t $tag -; done
+	u.run(`for tag in $NAME-old $NAME-new; do printf 'FROM %s\nENV TAG=%s\n' $IMAGE $tag | docker build --no-cache -t $tag -; done
 		docker volume create $NAME-old; docker volume create $NAME-made
 		docker create --name $NAME-user -v $NAME-old:/a -v $NAME-made:/b -v $NAME-implied:/c $NAME-new`, "--capture", "volume,image")
 	u.expect("volume -old", "image -old")

@@ -14,8 +14,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -26,7 +26,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join("testdata", "script"), RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			w := world.New(t)
+			w := world.New(t, "process")
 			w.Files("files")
 			owner := w.Sleeper()
 			env.Values[ownerKey{}] = owner

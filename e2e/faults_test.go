@@ -8,10 +8,10 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 func TestOnlyTheRecordedEngineCountsEvenWhileItIsDown(t *testing.T) {
@@ -49,7 +49,7 @@ func TestPluginsGoWithAKilledSweepAndTheNextOneFinishes(t *testing.T) {
 	sweep.Kill()
 	rig.Eventually(t, "no plugin or socket is left", func() bool { return len(w.Processes())+len(w.Sockets()) == 0 })
 
-	expectFiles(t, files, "db")
+	files.Expect(t, "db")
 	rig.Check(t, files.SetFaults(filebackend.Faults{}))
 	expectReport(t, report(t, w, 0, "sweep"), "reaped owner-dead", "db removed")
 	w.AwaitNothingLeft()
@@ -70,15 +70,15 @@ func TestASlowBackendCompletesAndAHungOneDelaysNoOther(t *testing.T) {
 
 	sweep := w.Start(w.Command("reaper", "sweep", "--call-timeout", "13s"))
 	sweep.Await("the quick one is gone", func() bool { return !quick.Has("quick") })
-	expectFiles(t, slow, "slow")
+	slow.Expect(t, "slow")
 	if result := sweep.Wait(); result.Code != 1 {
 		t.Errorf("got %+v", result)
 	}
-	expectFiles(t, slow)
-	expectFiles(t, hung, "hung")
+	slow.Expect(t)
+	hung.Expect(t, "hung")
 	rig.Check(t, hung.SetFaults(filebackend.Faults{}))
 	w.Reaper("sweep")
-	expectFiles(t, hung)
+	hung.Expect(t)
 	w.AwaitNothingLeft()
 }
 
@@ -112,6 +112,6 @@ func TestRacingSweepsAreHarmless(t *testing.T) {
 			t.Errorf("got %+v", result)
 		}
 	}
-	expectFiles(t, files, "live")
+	files.Expect(t, "live")
 	expectReport(t, report(t, w, 0, "sweep"), "kept owner-alive")
 }

@@ -3,12 +3,11 @@
 package e2e
 
 import (
-	"slices"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -19,20 +18,6 @@ func put(t testing.TB, files filebackend.Folder, names ...string) {
 	for _, name := range names {
 		_, err := files.Put(sdk.Resource{Ref: sdk.Ref{Name: name}})
 		rig.Check(t, err)
-	}
-}
-
-// expectFiles checks that exactly these sandboxes exist.
-func expectFiles(t testing.TB, files filebackend.Folder, want ...string) {
-	t.Helper()
-	resources, err := files.Resources(sdk.Sandbox)
-	rig.Check(t, err)
-	var got []string
-	for _, resource := range resources {
-		got = append(got, resource.Name)
-	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		t.Fatalf("the backend has %q, want %q", got, want)
 	}
 }
 

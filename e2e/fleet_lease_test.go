@@ -16,11 +16,11 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/hosted"
-	"github.com/reaper/reaper/internal/rig/pgrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // These mostly wait for periods to pass, so they run side by side whatever -parallel says.
@@ -55,7 +55,7 @@ func lostMachine(t *testing.T) {
 
 	lose(t, runner)
 	lapses := f.run(run.id).Renewed.Add(fleetLease)
-	if listing := sweeper.Reaper("ls"); !strings.Contains(listing, "runner") || !strings.Contains(listing, "box") {
+	if listing := sweeper.Ls(); !strings.Contains(listing, "runner") || !strings.Contains(sweeper.Reaper("ls", run.id), "box") {
 		t.Errorf("ls does not show the other host's run:\n%s", listing)
 	}
 	var last core.Report
@@ -102,9 +102,9 @@ func threeSweepers(t *testing.T) {
 	}
 	first.Await("every orphan is being removed", func() bool { return begun() == len(orphans) })
 	second, third := f.sweeper(f.machine("second")), f.sweeper(f.machine("third"))
-	// A teardown that outlasts several claim periods keeps its claim.
+	// A teardown that outlasts the claim period keeps its claim.
 	held := time.Now()
-	rig.Eventually(t, "three claim periods have passed", func() bool { return time.Since(held) > 3*claimPeriod })
+	rig.Eventually(t, "two claim periods have passed", func() bool { return time.Since(held) > 2*claimPeriod })
 	second.awaitSweep()
 	third.awaitSweep()
 	if begun() != len(orphans) {
@@ -117,7 +117,7 @@ func threeSweepers(t *testing.T) {
 	rig.Eventually(t, "the orphans are gone", func() bool { return !slices.ContainsFunc(orphans, f.files.Has) })
 	second.awaitSweep()
 	third.awaitSweep()
-	expectFiles(t, f.files, "live-1", "live-2", "shared", "unknown", "bystander")
+	f.files.Expect(t, "live-1", "live-2", "shared", "unknown", "bystander")
 	for _, run := range append(owners, unleased) {
 		if ended := f.run(run.id).Ended; ended != nil {
 			t.Errorf("a run that was not over has ended: %+v", ended)
@@ -166,7 +166,7 @@ func outage(t *testing.T) {
 	standing.awaitHealth(http.StatusOK)
 	standing.Await("the dead run's grace is over", func() bool { return !f.files.Has("orphan") })
 	standing.awaitSweep()
-	expectFiles(t, f.files, "live")
+	f.files.Expect(t, "live")
 	live.Reaper("track", "-b", "files", "late")
 	if logs := standing.Output().Stderr + live.owner.Output().Stderr + creator.Stderr; strings.Contains(logs, pgrig.Password) {
 		t.Errorf("the password is in a log:\n%s", logs)
@@ -197,7 +197,7 @@ func sleepingOwner(t *testing.T) {
 		t.Errorf("the owner ended with %+v", woken)
 	}
 	laptop.AwaitNothingLeft()
-	if listing := laptop.Reaper("ls"); listing != "No runs." {
+	if listing := laptop.Ls(); listing != "No runs." {
 		t.Errorf("left:\n%s", listing)
 	}
 }
@@ -214,7 +214,7 @@ func longTeardown(t *testing.T) {
 	began := time.Now()
 	owner.Await("the teardown has lasted three lease periods", func() bool { return time.Since(began) > 3*fleetLease })
 	sweeper.awaitSweep()
-	expectFiles(t, f.files, "box")
+	f.files.Expect(t, "box")
 
 	runner.Write("torn-down", "")
 	owner.Wait()

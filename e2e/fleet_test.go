@@ -18,17 +18,17 @@ import (
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/ledger/postgres"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/pgrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/pgrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // These are as short as a busy machine can keep up with.
 const (
 	fleetLease  = 4 * time.Second
-	claimPeriod = 3 * time.Second
+	claimPeriod = 6 * time.Second
 )
 
 // fleet is machines that share a ledger, and an endpoint of the file-backed plugin.
@@ -50,7 +50,7 @@ func newFleet(t *testing.T, database *pgrig.Server) fleet {
 // machine has its own name and cache folder.
 func (f fleet) machine(name string, plugins ...string) *world.World {
 	w := world.New(f.t, append(plugins, "process")...)
-	w.Install("files", "internal/rig/cmd/reaper-plugin-files")
+	w.Install("files", "internal/test/cmd/reaper-plugin-files")
 	return w.With("REAPER_HOST="+name, "REAPER_LEDGER="+f.url, filebackend.Variable+"="+string(f.files))
 }
 
@@ -110,7 +110,7 @@ func TestWhatIsLocalToAMachineWaitsForIt(t *testing.T) {
 
 	// With no lease and no deadline, another host cannot tell.
 	expectReport(t, f.sweepAfar(other))
-	if listing := other.Reaper("ls"); !strings.Contains(listing, "unknown") {
+	if listing := other.Ls(); !strings.Contains(listing, "unknown") {
 		t.Errorf("ls:\n%s", listing)
 	}
 	_, err := f.store.Update(t.Context(), ledger.RunID(run.id), func(run *ledger.Run) error {
@@ -119,7 +119,7 @@ func TestWhatIsLocalToAMachineWaitsForIt(t *testing.T) {
 	})
 	rig.Check(t, err)
 	expectReport(t, f.sweepAfar(other), "kept waiting-elsewhere")
-	if listing := other.Reaper("ls"); !strings.Contains(listing, "waiting for host runner") {
+	if listing := other.Ls(); !strings.Contains(listing, "waiting for host runner") {
 		t.Errorf("ls:\n%s", listing)
 	}
 	expectContainers(t, engine, map[string]bool{name: true})
@@ -145,8 +145,8 @@ func TestARowSendsASweeperNowhereThatItIsNotConfiguredFor(t *testing.T) {
 		t.Error("the sweeper opened an endpoint that only the row names")
 	}
 	expectReport(t, report(t, sweeper, 0, "sweep", "-b", "files:"+string(unnamed)), "reaped owner-dead", "box removed")
-	expectFiles(t, unnamed)
-	expectFiles(t, f.files, "box")
+	unnamed.Expect(t)
+	f.files.Expect(t, "box")
 }
 
 func TestTheWatchdogReapsAtOnceAndShowsNoPassword(t *testing.T) {
@@ -164,7 +164,7 @@ func TestTheWatchdogReapsAtOnceAndShowsNoPassword(t *testing.T) {
 	}
 	rig.Check(t, elsewhere.SetFaults(filebackend.Faults{}))
 	runner.AwaitNothingLeft()
-	expectFiles(t, elsewhere)
+	elsewhere.Expect(t)
 
 	for _, command := range []string{"log", "ls", "sweep", "doctor"} {
 		runner.Reaper(command, "--json", "--log-level", "trace")

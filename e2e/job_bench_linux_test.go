@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // onEachBackend gives a benchmark a way to start a job that first writes some bytes.

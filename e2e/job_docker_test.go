@@ -3,14 +3,8 @@
 package e2e
 
 import (
-	"context"
 	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,9 +17,9 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // box is a BusyBox container for jobs, in a world with no watchdogs.
@@ -243,20 +237,12 @@ func TestJobIsNotLostWhileItsBackendIsDown(t *testing.T) {
 
 // frontOf stands before the engine, and refuses the requests that admit does not.
 func frontOf(t *testing.T, engine *dockerrig.Engine, admit func(*http.Request) bool) (host string) {
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "docker"})
-	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	proxy.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", engine.Socket)
-	}}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return engine.Front(t, func(r *http.Request) int {
 		if admit(r) {
-			proxy.ServeHTTP(w, r)
-		} else {
-			http.Error(w, "refused", http.StatusForbidden)
+			return 0
 		}
-	}))
-	t.Cleanup(server.Close)
-	return "tcp://" + server.Listener.Addr().String()
+		return http.StatusForbidden
+	})
 }
 
 func TestJobIsSavedOnceByRacingSweeps(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 func editOwnerFile(t testing.TB, run script, pattern, replacement string) {
@@ -112,7 +112,7 @@ func TestARunOfAnotherHostOrANewerFormatIsUnknownUntilForced(t *testing.T) {
 	}
 	expectUnchanged(t, w.Cache, before)
 	expectReport(t, report(t, w, 0, "end", far.id, "--force"), "reaped ended", "far removed")
-	expectFiles(t, files, "newer")
+	files.Expect(t, "newer")
 }
 
 func TestNamesStayData(t *testing.T) {
@@ -125,9 +125,8 @@ func TestNamesStayData(t *testing.T) {
 	run.Reaper(append([]string{"track", "-b", "docker", "--"}, names...)...)
 	run.owner.Kill()
 	w.AwaitNothingLeft()
-	log := w.Reaper("log")
 	for _, name := range names {
-		if !regexp.MustCompile(regexp.QuoteMeta("sandbox "+name) + ` +already-gone`).MatchString(log) {
+		if log := w.Reaper("log", "--json", "--name="+name); !strings.Contains(log, `"already-gone"`) {
 			t.Errorf("no receipt for %q in\n%s", name, log)
 		}
 	}
@@ -161,5 +160,5 @@ func TestTrackFailsClearlyOnAFullOrReadOnlyDiskAndLosesNothing(t *testing.T) {
 			t.Errorf("want %q in %+v", cause, result)
 		}
 	}
-	expectFiles(t, files, "web")
+	files.Expect(t, "web")
 }

@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/msbrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/msbrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk/conformance"
 )
 

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/hosted"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // underMemoryCap runs reaper, and so its plugins, with 128 MiB each, of which Go's runtime takes half.
@@ -38,7 +38,7 @@ func TestInputPastAHostedLimitIsRefusedInLittleMemory(t *testing.T) {
 		"endless command": {"at most 64 MiB", func(*testing.T, *world.World, *hosted.Server) []string {
 			return []string{"--bound-cmd", `yes "$(printf %01000d 0)" | tr -d '\n'`}
 		}},
-		"endless device": {"not UTF-8", func(*testing.T, *world.World, *hosted.Server) []string { return []string{"--bound", "/dev/zero"} }},
+		"endless device": {"not whole text", func(*testing.T, *world.World, *hosted.Server) []string { return []string{"--bound", "/dev/zero"} }},
 		"profile": {"at most 256 KiB", func(t *testing.T, w *world.World, server *hosted.Server) []string {
 			server.Target = huge(t, w)
 			return []string{"--expired"}

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/hosted"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/hosted"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -126,7 +126,10 @@ func TestABoundListThatMayBeMisreadRemovesNothing(t *testing.T) {
 		{"--allow-unmatched", []string{"--bound", "-"}},
 		{"--allow-unmatched", []string{"--bound", w.Write("sessions", "session-1\nsession-2\n")}},
 		{"--allow-unmatched", []string{"--bound-cmd", "echo '(error) NOAUTH Authentication required.'"}},
-		{"not UTF-8", []string{"--bound", w.Write("damaged", bound.ID+"\n\xff\n"), "--allow-unmatched"}},
+		{"--bound empty", []string{"--bound", good, "--bound", "empty"}},
+		{"--bound sessions", []string{"--bound", "sessions", "--bound-cmd", "cat good"}},
+		{"--bound-cmd number 2", []string{"--bound-cmd", "cat good", "--bound-cmd", "true"}},
+		{"not whole text", []string{"--bound", w.Write("damaged", bound.ID+"\n\x00\x00"), "--allow-unmatched"}},
 		{"exit status 3", []string{"--bound-cmd", "cat good; exit 3", "--allow-unmatched"}},
 		{"exit status 3", []string{"--bound-cmd", "(cat good; exit 3) | sort"}},
 		{"signal: killed", []string{"--bound-cmd", "cat good; kill -9 $$"}},
@@ -153,8 +156,8 @@ func TestABoundListThatMayBeMisreadRemovesNothing(t *testing.T) {
 	}
 	server.Expect(t, bound, other)
 
-	piped := w.Command("reaper", reconcileArgs(server, "--bound", "-", "--max-remove", "1")...)
-	piped.Stdin = strings.NewReader(bound.ID)
+	piped := w.Command("reaper", reconcileArgs(server, "--bound", "-", "--bound", "empty", "--allow-unmatched", "--max-remove", "1")...)
+	piped.Stdin = strings.NewReader(bound.ID + ";Ren\xe9e")
 	expectReconciled(t, w.Start(piped).Wait(), 0, map[string]string{bound.ID: "bound", other.ID: "removed"})
 	young := server.Add(hosted.Box{Labels: bound.Labels})
 	clearOut := reconcileArgs(server, "--bound", "empty", "--allow-unmatched", "--grace", "0")

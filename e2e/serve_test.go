@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -124,7 +124,10 @@ func TestServeReapsAndCounts(t *testing.T) {
 	dying.owner.Kill()
 	s.awaitMetric(`reaper_runs{verdict="over"}`, 1)
 	s.awaitMetric(`reaper_removals_total{backend="files",outcome="removed"}`, 1)
-	s.awaitMetric(`reaper_removals_total{backend="files",outcome="already-gone"}`, 1)
+	// The owner's death and the interval each start a sweep. If they meet, both count what they find gone.
+	s.Await("it counts the name that was never made", func() bool {
+		return s.metric(`reaper_removals_total{backend="files",outcome="already-gone"}`) >= 1
+	})
 	s.Await("the orphan ages, and its removal goes on failing", func() bool {
 		return s.metric(oldestOrphanHere) > 0.2 && s.metric(`reaper_removals_total{backend="files",outcome="failed"}`) > 1 &&
 			s.metric(`reaper_failures_total{task="sweep"}`) > 1
@@ -137,7 +140,7 @@ func TestServeReapsAndCounts(t *testing.T) {
 	s.awaitMetric(oldestOrphanHere, 0)
 	s.awaitMetric(`reaper_runs{verdict="over"}`, 0)
 	s.awaitMetric(`reaper_removals_total{backend="files",outcome="removed"}`, 2)
-	expectFiles(t, files, "live", "bystander")
+	files.Expect(t, "live", "bystander")
 	if log := s.stop(); !strings.Contains(log, "removed: ") || !strings.Contains(log, "name=orphan") || !strings.Contains(log, "it is stuck") {
 		t.Errorf("the log does not tell what happened:\n%s", log)
 	}
@@ -175,7 +178,7 @@ func TestServeKeepsToItsLimits(t *testing.T) {
 		if log := s.stop(); !strings.Contains(log, "would remove") {
 			t.Errorf("with %s, the log has no plan:\n%s", flag, log)
 		}
-		expectFiles(t, files, "a", "b")
+		files.Expect(t, "a", "b")
 	}
 }
 
@@ -189,12 +192,12 @@ func TestServeReconcilesWithAFreshListEachTime(t *testing.T) {
 	}
 	s := startServer(t, w, "--reconcile", "files", "--label", "env=prod", "--bound", "bound.txt")
 	s.Await("the missing list is a failure", func() bool { return s.metric(`reaper_failures_total{task="reconcile"}`) > 0 })
-	expectFiles(t, files, "kept", "let-go", "unbound", "out-of-scope")
+	files.Expect(t, "kept", "let-go", "unbound", "out-of-scope")
 
 	for removed, list := range []string{"kept let-go", "kept"} {
 		rig.Check(t, syscall.Rename(w.Write("next.txt", list), w.Dir+"/bound.txt"))
 		s.awaitMetric(`reaper_removals_total{backend="files",outcome="removed"}`, float64(removed+1))
-		expectFiles(t, files, append(strings.Fields(list), "out-of-scope")...)
+		files.Expect(t, append(strings.Fields(list), "out-of-scope")...)
 	}
 	s.stop()
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 func TestANameThatIsGoneTakesNoLookalike(t *testing.T) {
@@ -63,14 +63,14 @@ func TestAnOwnerInAnotherPIDNamespaceIsAlive(t *testing.T) {
 	if result := w.Start(w.Command("unshare", append(unshare, "reaper", "sweep")...)).Wait(); result.Code != 0 {
 		t.Fatalf("got %+v", result)
 	}
-	expectFiles(t, files, "outside", "inside")
+	files.Expect(t, "outside", "inside")
 
 	inside.Kill()
 	rig.Eventually(t, "a sweep sees across the namespace that the owner is dead", func() bool {
 		w.Try("sweep")
 		return !files.Has("inside")
 	})
-	expectFiles(t, files, "outside")
+	files.Expect(t, "outside")
 }
 
 func TestATornRecordChangesNothingForAStoppedOwner(t *testing.T) {
@@ -151,12 +151,12 @@ func TestOwnersThatStartAtOnceLoseNothing(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	w.Reaper("sweep")
-	expectFiles(t, files, names[1:]...)
+	files.Expect(t, names[1:]...)
 	for _, owner := range owners {
 		owner.SignalGroup(syscall.SIGKILL)
 	}
 	w.AwaitNothingLeft()
-	expectFiles(t, files)
+	files.Expect(t)
 }
 
 func TestAKeepAliveContainerKeepsItsNetworkAndTheRestGoes(t *testing.T) {
@@ -175,7 +175,7 @@ func TestAKeepAliveContainerKeepsItsNetworkAndTheRestGoes(t *testing.T) {
 	anonymous := engine.Containers(t, "test="+doomed)[0].Mounts[0].Name
 	run.owner.Kill()
 
-	want := []string{"reaped owner-dead", kept + " spared keep-alive", doomed + " removed", used + " spared in-use", unused + " removed"}
+	want := []string{"reaped owner-dead", kept + " spared keep-alive", doomed + " removed", used + " spared in-use", unused + " removed", anonymous + " removed"}
 	before := snapshot(t, w.Cache)
 	expectReport(t, report(t, w, 0, "sweep", "--dry-run"), want...)
 	expectUnchanged(t, w.Cache, before)

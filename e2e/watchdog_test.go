@@ -14,10 +14,10 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -129,7 +129,7 @@ func TestAZombieOwnerIsDead(t *testing.T) {
 	put(t, files, "db")
 	rig.Check(t, owner.Process.Kill())
 	w.AwaitNothingLeft()
-	expectFiles(t, files)
+	files.Expect(t)
 }
 
 func TestTheNextSweepReapsWhenTheWatchdogDiedToo(t *testing.T) {
@@ -166,7 +166,7 @@ func TestTheWatchdogFinishesACancelledJobsTeardown(t *testing.T) {
 	wrapper.Wait()
 	rig.Check(t, files.SetFaults(filebackend.Faults{}))
 	w.AwaitNothingLeft()
-	expectFiles(t, files, "bystander")
+	files.Expect(t, "bystander")
 }
 
 func TestARunWithNoOwnerEndsAtItsDeadlineOrByCall(t *testing.T) {
@@ -181,7 +181,7 @@ func TestARunWithNoOwnerEndsAtItsDeadlineOrByCall(t *testing.T) {
 	rig.Check(t, err)
 
 	rig.Eventually(t, "the deadline has been kept", func() bool { return !files.Has("brief") })
-	expectFiles(t, files, "lasting")
+	files.Expect(t, "lasting")
 	expectReport(t, report(t, w, 0, "end", lasting), "reaped ended", "lasting removed")
 	w.AwaitNothingLeft()
 }

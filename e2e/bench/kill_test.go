@@ -18,25 +18,36 @@ import (
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
-// contender gets ready to remove containers, all labelled bench=batch, and returns what sets it off.
+// contender gets ready to remove containers, and returns what sets it off.
 type contender struct {
 	name string
-	arm  func(w *world.World, batch string, names []string) (trigger func())
+	arm  func(w *world.World, c *containers) (trigger func())
+}
+
+// containers are yet to be made. A contender may add to their labels, or have them made through its capture.
+type containers struct {
+	names   []string
+	labels  map[string]string
+	through *dockerrig.Engine
 }
 
 // BenchmarkKillToGone times from an owner's SIGKILL to the engine's last "destroy" event. Each
-// round runs every contender, in a random order. REAPER_TEST_RYUK names Ryuk's executable.
+// round runs every contender, in a random order. REAPER_TEST_RYUK names Ryuk's executable. The owner
+// "go" embeds this build's core, with either build's watchdog and plugin, and "run" is `reaper run`.
 func BenchmarkKillToGone(b *testing.B) {
 	dockerrig.NeedClients(b, "docker")
 	engine := dockerrig.Shared(b)
 	for _, size := range []int{1, 20, 100} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			contenders := []contender{{"floor", floor(b, engine)}, {"reaper", reaper}, {"one-by-one", oneByOne}}
+			contenders := []contender{{"floor", floor(b, engine)}, {"one-by-one", oneByOne}}
+			for _, build := range builds(b) {
+				contenders = append(contenders, contender{build.name + ":go", build.embedded}, contender{build.name + ":run", build.wrapped(b)})
+			}
 			if path := os.Getenv("REAPER_TEST_RYUK"); path != "" {
 				contenders = append(contenders, contender{"ryuk", ryuk(b, path, "10s")}, contender{"ryuk-1ms", ryuk(b, path, "1ms")})
 			}
@@ -47,17 +58,18 @@ func BenchmarkKillToGone(b *testing.B) {
 					times[c.name] = append(times[c.name], race(b, engine, c, size))
 				}
 			}
-			b.ReportMetric(0, "ns/op")
+			reportMedians(b, times)
 			for name, all := range times {
-				b.ReportMetric(medianMillis(all), name+"-ms")
+				if strings.Contains(name, ":") {
+					b.ReportMetric(medianMillis(all)/medianMillis(times["floor"]), name+"/floor")
+				}
 			}
-			b.ReportMetric(medianMillis(times["reaper"])/medianMillis(times["floor"]), "reaper/floor")
 		})
 	}
 }
 
 func race(b *testing.B, engine *dockerrig.Engine, c contender, size int) time.Duration {
-	w := world.New(b, "docker").With("DOCKER_HOST=" + engine.Host)
+	w := world.New(b).With("DOCKER_HOST=" + engine.Host)
 	batch := dockerrig.Name("batch")
 	names := make([]string, size)
 	for i := range names {
@@ -66,9 +78,10 @@ func race(b *testing.B, engine *dockerrig.Engine, c contender, size int) time.Du
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
 	events := engine.Client.Events(ctx, client.EventsListOptions{Filters: client.Filters{}.Add("event", "destroy").Add("label", "bench="+batch)})
-	trigger := c.arm(w, batch, names)
+	wanted := &containers{names: names, labels: map[string]string{"bench": batch}, through: engine}
+	trigger := c.arm(w, wanted)
 	for _, name := range names {
-		engine.Run(b, name, map[string]string{"bench": batch})
+		wanted.through.Run(b, name, wanted.labels)
 	}
 	syscall.Sync() // Or the first to sync pays for the set-up.
 
@@ -84,16 +97,17 @@ func race(b *testing.B, engine *dockerrig.Engine, c contender, size int) time.Du
 		}
 	}
 	took := time.Since(began)
-	w.AwaitNothingLeft()
+	// The watchdog's wait for creates in flight would only make the benchmark longer.
+	w.KillWatchdogs()
 	return took
 }
 
-func floor(b *testing.B, engine *dockerrig.Engine) func(*world.World, string, []string) func() {
-	return func(_ *world.World, _ string, names []string) func() {
+func floor(b *testing.B, engine *dockerrig.Engine) func(*world.World, *containers) func() {
+	return func(_ *world.World, c *containers) func() {
 		return func() {
 			var removing errgroup.Group
 			removing.SetLimit(16)
-			for _, name := range names {
+			for _, name := range c.names {
 				removing.Go(func() error {
 					_, err := engine.Client.ContainerRemove(context.Background(), name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 					return err
@@ -106,21 +120,32 @@ func floor(b *testing.B, engine *dockerrig.Engine) func(*world.World, string, []
 	}
 }
 
-func reaper(w *world.World, _ string, names []string) func() {
-	owner := startOwner(w, "docker", names...)
+func (v build) embedded(w *world.World, c *containers) func() {
+	owner := startOwner(v.install(w).World, "docker", c.names...)
 	return func() { owner.Signal(syscall.SIGKILL) }
 }
 
+func (v build) wrapped(b *testing.B) func(*world.World, *containers) func() {
+	return func(w *world.World, c *containers) func() {
+		wrapper, host := v.install(w).hold("DOCKER_HOST", "-b", "docker")
+		captured, err := client.New(client.WithHost(host))
+		rig.Check(b, err)
+		b.Cleanup(func() { _ = captured.Close() })
+		c.through = &dockerrig.Engine{Host: host, Client: captured}
+		return func() { wrapper.Signal(syscall.SIGKILL) }
+	}
+}
+
 // oneByOne is a shell that waits for a pipe to close, as rightsize's watchdog does.
-func oneByOne(w *world.World, _ string, names []string) func() {
-	cmd := w.Command("sh", append([]string{"-c", `read -r _; for name; do docker rm -f "$name"; done`, "sh"}, names...)...)
+func oneByOne(w *world.World, c *containers) func() {
+	cmd := w.Command("sh", append([]string{"-c", `read -r _; for name; do docker rm -f "$name"; done`, "sh"}, c.names...)...)
 	pipe, _ := cmd.StdinPipe() // It fails only on a started command.
 	w.Start(cmd)
 	return func() { pipe.Close() }
 }
 
-func ryuk(b *testing.B, path, reconnection string) func(*world.World, string, []string) func() {
-	return func(w *world.World, batch string, _ []string) func() {
+func ryuk(b *testing.B, path, reconnection string) func(*world.World, *containers) func() {
+	return func(w *world.World, c *containers) func() {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		rig.Check(b, err)
 		address := listener.Addr().(*net.TCPAddr)
@@ -131,7 +156,7 @@ func ryuk(b *testing.B, path, reconnection string) func(*world.World, string, []
 			session, err = net.Dial("tcp", address.String())
 			return err == nil
 		})
-		fmt.Fprintf(session, "label=bench%%3D%s\n", batch)
+		fmt.Fprintf(session, "label=bench%%3D%s\n", c.labels["bench"])
 		if answer, _ := bufio.NewReader(session).ReadString('\n'); answer != "ACK\n" {
 			b.Fatalf("Ryuk answered %q", answer)
 		}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 const ownerVariable = "REAPER_TEST_BENCH_OWNER"
@@ -21,6 +21,9 @@ const ownerVariable = "REAPER_TEST_BENCH_OWNER"
 func TestMain(m *testing.M) {
 	if backend := os.Getenv(ownerVariable); backend != "" {
 		own(core.Target(backend), os.Args[1:])
+	}
+	if os.Getenv(adopterVariable) != "" {
+		adopt(os.Args[1:])
 	}
 	code := m.Run()
 	dockerrig.CloseShared()

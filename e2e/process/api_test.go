@@ -17,7 +17,7 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 // host is a program that embeds reaper.

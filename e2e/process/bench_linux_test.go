@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 func benchEachContainment(b *testing.B, bench func(*testing.B, machine)) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 // escapee prints its pid, after it has done all that a process can do to get away.
@@ -82,7 +82,7 @@ func (m machine) start(program string, args ...string) *world.Process {
 }
 
 func (m machine) wrapper(script string, flags ...string) *exec.Cmd {
-	return m.command(m.program, append(append([]string{"run"}, flags...), "--", "sh", "-c", script)...)
+	return m.command(m.program, append(append([]string{"run", "--quiet"}, flags...), "--", "sh", "-c", script)...)
 }
 
 func (m machine) wrap(script string, flags ...string) *world.Process {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 // roles are what the test binary plays when its first argument is "puppet".

@@ -17,7 +17,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/reaper/reaper/internal/proc"
-	"github.com/reaper/reaper/internal/rig"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
 )
 
 func init() {
@@ -182,8 +183,13 @@ func TestProgressShowsOnATerminalAndIsWipedBeforeTheResult(t *testing.T) {
 	files := m.Files("files")
 	id := m.Reaper("begin", "--mode", "sweep", "-b", "files", "--deadline", "1h")
 	putLabelled(t, files, "db", id)
+	rig.Check(t, files.SetFaults(filebackend.Faults{Hold: true}))
 	s := m.openTerminal(t)
-	s.press("reaper end " + id + "\n")
-	s.expect(`\rreaping: 1 gone, 0 failed\r +\r`)
-	s.expect(`reaped`)
+	s.press("TERM=xterm reaper end " + id + "\n")
+	s.expect(`\rreaper: reaping for \d+s: 0 gone, 0 failed`)
+	rig.Check(t, files.SetFaults(filebackend.Faults{}))
+	s.expect(`\r +\r\x1b\[1mRUN`)
+	s.expect(`\x1b\[32mreaped`)
+	s.press("TERM=xterm NO_COLOR=1 reaper plugin ls\n")
+	s.expect(`BACKEND +PLUGIN`)
 }

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 func TestEscapeeDiesHoweverTheRunEndsAndANamesakeStays(t *testing.T) {
@@ -63,7 +63,7 @@ func TestNestedRunGoesWithItsParentAndNotItsNeighbour(t *testing.T) {
 	inEachContainment(t, func(t *testing.T, m machine) {
 		rig.Check(t, os.Chmod(m.Write("inner.sh", escapee+"; echo $$; exec sleep 120"), 0o644))
 		nested := func() *world.Process {
-			return m.wrap("reaper run --grace 50ms -- sh inner.sh & wait", "--grace", "50ms")
+			return m.wrap("reaper run --quiet --grace 50ms -- sh inner.sh & wait", "--grace", "50ms")
 		}
 		one, other := nested(), nested()
 		ofOne, ofOther := m.printed(one, 2), m.printed(other, 2)
@@ -152,7 +152,7 @@ func TestAsPID1ItCollectsOrphansAndPassesSignalsOn(t *testing.T) {
 	// A zombie keeps its folder in /proc until it is collected.
 	const script = `orphan=$(sleep 0.05 >&- & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done
 		trap 'exit 7' TERM; echo collected; sleep 120 & wait`
-	outer := m.start("unshare", "-pf", "--mount-proc", "--kill-child", m.program, "run", "sh", "-c", script)
+	outer := m.start("unshare", "-pf", "--mount-proc", "--kill-child", m.program, "run", "--quiet", "sh", "-c", script)
 	outer.Await("the orphan is collected", func() bool { return outer.Output().Stdout != "" })
 	for _, resident := range m.Find(m.program + " run") {
 		process, _ := os.FindProcess(resident.PID)

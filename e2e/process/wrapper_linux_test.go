@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -33,7 +33,7 @@ func TestBytesAndFilesPassUnchanged(t *testing.T) {
 			`{ { reaper run --idle-timeout 1h yes; echo $? >&3; } | head -n 1 >/dev/null; } 3>&1`:       "141\n",
 			`trap '' HUP; reaper run sh -c 'kill -HUP $$; echo survived'`:                               "survived\n",
 			`echo 'echo "$1"' >plain; chmod +x plain; PATH=.:$PATH reaper run plain --grace`:            "--grace\n",
-			`reaper run --mode off sh -c 'sleep 120 & echo started' | cat`:                              "started\n",
+			`reaper run -q --mode off sh -c 'sleep 120 & echo started' | cat`:                           "started\n",
 		} {
 			expectResult(t, m.start("sh", "-c", script).Wait(), world.Result{Stdout: want})
 		}
@@ -69,6 +69,10 @@ func TestExitStatuses(t *testing.T) {
 			{"--capture volume echo ran", 2, "needs a backend"},
 			{"-b docker --capture volumes echo ran", 2, "volume,image"},
 			{"--owner-pid 0 echo ran", 2, "--owner-pid"},
+			{"--kill-after 0 echo ran", 2, "--kill-after must be more than 0"},
+			{"--spare [ echo ran", 2, "syntax error in pattern"},
+			{"--spare= echo ran", 2, "a program's name"},
+			{"--spare /usr/bin/tmux echo ran", 2, "without its folder"},
 			{"--done-pattern ( echo ran", 2, "missing closing )"},
 			{"--done-timeout 1s echo ran", 2, "needs --done-pattern"},
 		} {
@@ -129,7 +133,7 @@ func TestOnlyAnUndisturbedEndSkipsTheWaitForCreatesInFlight(t *testing.T) {
 			t.Parallel()
 			m := newMachine(t)
 			rig.Check(t, m.Files("files").SetFaults(filebackend.Faults{Settle: time.Hour}))
-			result := m.start("sh", "-c", `WRAPPER=$$ exec reaper run --mode sweep -b files sh -c "$0"`, script).Wait()
+			result := m.start("sh", "-c", `WRAPPER=$$ exec reaper run --quiet --mode sweep -b files sh -c "$0"`, script).Wait()
 			if left := m.LedgerFiles(); len(left) > 0 != settles || result.Stderr != "" {
 				t.Errorf("got %+v, and the ledger holds %q", result, left)
 			}

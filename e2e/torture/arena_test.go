@@ -4,28 +4,21 @@ package torture
 
 import (
 	"context"
-	"io"
-	"log"
 	"math/rand/v2"
-	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/filebackend"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/filebackend"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -57,23 +50,14 @@ func onFiles(t *testing.T, w *world.World) arena {
 
 func onDocker(t *testing.T) arena {
 	engine := dockerrig.New(t)
-	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "docker"})
-	proxy.ErrorLog = log.New(io.Discard, "", 0) // Its clients are killed all the time.
-	proxy.Transport = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", engine.Socket) }}
 	var jammed, healed atomic.Bool
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	flaky := engine.Front(t, func(r *http.Request) int {
 		if !healed.Load() && (rand.Float64() < failureRate || jammed.Load() && r.Method == http.MethodDelete) {
-			http.Error(w, "it failed, as asked", http.StatusInternalServerError)
-			return
+			return http.StatusInternalServerError
 		}
-		proxy.ServeHTTP(w, r)
-	})}
-	socket := filepath.Join(rig.TempDir(t), "flaky.sock")
-	listener, err := net.Listen("unix", socket)
-	rig.Check(t, err)
-	go server.Serve(listener) //nolint:errcheck // It ends at Close.
-	t.Cleanup(func() { server.Close() })
-	return arena{core.Target("docker:unix://" + socket), engine.Host, func([]string) { jammed.Store(true) }, func() { healed.Store(true) }}
+		return 0
+	})
+	return arena{core.Target("docker:" + flaky), engine.Host, func([]string) { jammed.Store(true) }, func() { healed.Store(true) }}
 }
 
 // ground makes and sees resources behind reaper's back.

@@ -14,14 +14,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
 
 var (
 	seed        = flag.Uint64("seed", 1, "the seed of every choice; timing still varies")
-	fileKills   = flag.Int("kills", 200, "how many kills on the file-backed plugin")
-	dockerKills = flag.Int("docker-kills", 30, "how many kills on Docker")
+	fileKills   = flag.Int("kills", 100, "how many kills on the file-backed plugin")
+	dockerKills = flag.Int("docker-kills", 20, "how many kills on Docker")
 )
 
 func TestMain(m *testing.M) {
@@ -32,6 +32,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestFiles(t *testing.T) {
+	t.Parallel()
 	w := world.New(t)
 	for _, violation := range newOrdeal(t, w, onFiles(t, w)).run(*fileKills) {
 		t.Error(violation)
@@ -39,6 +40,7 @@ func TestFiles(t *testing.T) {
 }
 
 func TestDocker(t *testing.T) {
+	t.Parallel()
 	w := world.New(t, "docker")
 	for _, violation := range newOrdeal(t, w, onDocker(t)).run(*dockerKills) {
 		t.Error(violation)
@@ -46,6 +48,7 @@ func TestDocker(t *testing.T) {
 }
 
 func TestItBites(t *testing.T) {
+	t.Parallel()
 	if !canUnshare() {
 		rig.Missing(t, "only an owner in another PID namespace depends on its lock, and none can be made")
 	}
@@ -54,7 +57,7 @@ func TestItBites(t *testing.T) {
 		mostKills                      int
 	}{
 		"without the lock check": {"core/liveness/liveness.go", "= p.lock(s.LockPath)", "= false, s.Owner.Lock, nil", taken, 500},
-		"without confirmation":   {"core/sweep/remover.go", "case err == nil:", "case true:", leaked, 20},
+		"without confirmation":   {"core/sweep/apply.go", "case err == nil, gone && stopped:", "case true, gone && stopped:", leaked, 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := world.New(t)

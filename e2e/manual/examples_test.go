@@ -1,21 +1,26 @@
 //go:build unix
 
-package e2e
+package manual
 
 import (
 	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/reaper/reaper/core"
-	"github.com/reaper/reaper/internal/rig"
-	"github.com/reaper/reaper/internal/rig/dockerrig"
-	"github.com/reaper/reaper/internal/rig/world"
+	"github.com/reaper/reaper/internal/test/dockerrig"
+	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/world"
 )
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	dockerrig.CloseShared()
+	os.Exit(code)
+}
 
 // buildOutside copies an example to a module of its own, where nothing internal can be imported,
 // and returns what a go command such as "build" makes of it.
@@ -61,15 +66,21 @@ func TestTheEmbedderExampleLeavesNothing(t *testing.T) {
 	if result.Code != 3 || result.Stdout == "" {
 		t.Fatalf("got %+v", result)
 	}
-	expectContainers(t, engine, map[string]bool{strings.TrimSpace(result.Stdout): false})
+	if engine.HasContainer(t, strings.TrimSpace(result.Stdout)) {
+		t.Error("the container has outlived the tool")
+	}
 
 	doomed := w.Start(w.Command(tool, dockerrig.Image, "sh", "-c", `sleep 600 & echo "$CONTAINER"; wait`))
 	doomed.Await("the command runs", func() bool { return doomed.Output().Stdout != "" })
 	container := strings.TrimSpace(doomed.Output().Stdout)
-	expectContainers(t, engine, map[string]bool{container: true})
+	if !engine.HasContainer(t, container) {
+		t.Fatal("the tool made no container")
+	}
 	doomed.Kill()
 	w.AwaitNothingLeft()
-	expectContainers(t, engine, map[string]bool{container: false, bystander: true})
+	if engine.HasContainer(t, container) || !engine.HasContainer(t, bystander) {
+		t.Errorf("want only the bystander left, and got %+v", engine.Containers(t))
+	}
 }
 
 func TestTheTestSuiteExampleRemovesItsContainers(t *testing.T) {
@@ -90,29 +101,4 @@ func TestTheTestSuiteExampleRemovesItsContainers(t *testing.T) {
 	if removed != 2 {
 		t.Errorf("%d containers were removed, want 2:\n%s", removed, w.Reaper("log"))
 	}
-}
-
-// It runs the page's shell examples, but for the one that builds.
-func TestThePluginPageWorksAsWritten(t *testing.T) {
-	t.Parallel()
-	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "plugins.md"))
-	rig.Check(t, err)
-	w := world.New(t)
-	rig.Check(t, os.Symlink(buildOutside(t, "reaper-plugin-tempdir", "build"), filepath.Join(w.Plugins, "reaper-plugin-tempdir")))
-	var script string
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1)[1:] {
-		script += block[1]
-	}
-	result := w.Start(w.Command("sh", "-ec", script)).Wait()
-	if result.Code != 0 {
-		t.Fatalf("got %+v", result)
-	}
-	for _, shown := range regexp.MustCompile("(?s)```text\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		for line := range strings.Lines(shown[1]) {
-			if line != "…\n" && !strings.Contains(result.Stdout, line) {
-				t.Errorf("the page shows %q, which is not in:\n%s", line, result.Stdout)
-			}
-		}
-	}
-	expectPaths(t, w, map[string]bool{"dirs/build-1": false, "dirs/build-2": false, "dirs/build-10": true})
 }

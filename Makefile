@@ -5,27 +5,32 @@ GORELEASER ?= $(or $(shell command -v goreleaser),go run github.com/goreleaser/g
 TARGETS ?= linux_amd64, linux_arm64, darwin_amd64, darwin_arm64, windows_amd64, windows_arm64
 BENCH ?= .
 ROUNDS ?= 5
+CORES ?= $(shell getconf _NPROCESSORS_ONLN 2>/dev/null || echo 2)
 SEED ?= $(shell date +%s)
+BUILD := go build -ldflags='-s -w' -o bin/
 
 .PHONY: build demo test torture bench dist proto
 
 build:
-	go build -ldflags='-s -w' -o bin/ ./cmd/...
+	$(BUILD) ./cmd/...
 
-demo: build
+# Without the Kubernetes plugin, which it does not use and which is slow to compile.
+demo:
+	$(BUILD) $(filter-out %-kubernetes,$(wildcard ./cmd/*))
 	go run ./internal/demo bin
 
-# Most tests wait on other processes, so more of them run at once than there are cores.
+# Most tests wait on other processes, so more of them run at once than there are cores. The linter vets.
 test:
-	go test -count=1 -parallel 6 ./...
+	go test -count=1 -vet=off -p $$(($(CORES) + 1)) -parallel 6 ./...
 
 torture:
+	go test -count=1 -v -timeout 2h ./core/internal/sim -run TestSeeds -seeds 5000 -first $(SEED)
 	go test -count=1 -v -timeout 2h ./e2e/torture -kills 10000 -docker-kills 300 -seed $(SEED)
 
 # One package at a time, so that no benchmark shares the machine.
 bench:
-	go test -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x ./e2e/bench
-	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime 3s $$(go list ./... | grep -v /e2e/bench)
+	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime $(ROUNDS)x ./e2e/bench ./e2e/kubernetes ./e2e/testcontainers
+	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' -benchtime 3s $$(go list ./... | grep -v -e /e2e/bench -e /e2e/kubernetes -e /e2e/testcontainers)
 
 # A commit with a tag gets its version, and any other is a snapshot. Nothing is published.
 dist:

@@ -1,7 +1,8 @@
 #!/bin/bash
 # The race detector, on the packages whose goroutines share state in one process.
 set -euo pipefail
-export CGO_ENABLED=1
+# This is also the short pass on Docker 20.10, with its classic image store, and on Podman 4.
+export CGO_ENABLED=1 PATH=${OLD_ENGINES_PATH:-$PATH}
 packages=(./core ./core/ledger/... ./core/internal/dispatch ./sdk/plugin ./internal/pump ./plugins/docker ./plugins/remote-api)
 flags=(-race '-gcflags=all=-l -dwarf=false')
 GOGC=400 go build "${flags[@]}" "${packages[@]}"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The providers' own SDKs and OpenAPI files, which keep the doubles in internal/rig/hosted honest.
+# The providers' own SDKs and OpenAPI files, which keep the doubles in internal/test/hosted honest.
 export REAPER_TEST_HOSTED_SDKS="$TOOLS/hosted-sdks"
 mkdir -p "$REAPER_TEST_HOSTED_SDKS"
 meanwhile hosted-sdks npm install --prefix "$REAPER_TEST_HOSTED_SDKS" --ignore-scripts --no-audit --no-fund --loglevel=error \

@@ -1,0 +1,2 @@
+# A real tmux server is spared.
+apt_install tmux=3.3a-3

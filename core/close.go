@@ -82,9 +82,7 @@ func (r *Run) reap(ctx context.Context) (err error) {
 	r.stopLease()
 	looking, cancel := context.WithTimeout(context.WithoutCancel(ctx), e.options.CallTimeout)
 	defer cancel()
-	if !slices.ContainsFunc(r.report.Runs, func(record RecordResult) bool { return record.ID == r.ID() && record.Reason == ledger.Closed }) {
-		r.noteOthersWork(looking)
-	}
+	r.noteReaped(looking)
 	if _, lookErr := e.sweeper.Store.Get(looking, r.ID()); errors.Is(lookErr, ErrNotFound) {
 		r.lock.Remove()
 	} else {

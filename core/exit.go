@@ -8,6 +8,7 @@ import (
 
 	"github.com/reaper/reaper/core/internal/ending"
 	"github.com/reaper/reaper/core/ledger"
+	"github.com/reaper/reaper/internal/contain"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -20,12 +21,12 @@ func (r *Run) Brief() ledger.Brief {
 	return brief
 }
 
-// Leftovers returns, after Close, all that the run's commands left. To the report of Close it adds the
-// processes that were ended or spared with a command, and what a capture saw started but the run does not own.
+// Leftovers returns, after Close, all that the run's commands left. To the report of Close it adds other removers'
+// work, the processes that were ended or spared with a command, and what a capture saw started but the run does not own.
 func (r *Run) Leftovers() []RecordResult {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all, reported := slices.Clone(r.report.Runs), map[sdk.Ref]bool{}
+	all, reported := slices.Clone(r.reaped), map[sdk.Ref]bool{}
 	for _, record := range all {
 		for _, result := range record.Resources {
 			reported[result.Ref] = result.Outcome != AlreadyGone
@@ -53,18 +54,19 @@ func (r *Run) noteLeftovers(backend string, results []ResourceResult) {
 	}
 }
 
-// noteOthersWork is for a run that was over before its owner closed it, and so has had other removers.
-func (r *Run) noteOthersWork(ctx context.Context) {
-	receipts, _ := r.engine.Receipts(ctx, ReceiptQuery{Run: r.ID(), Since: r.stored.Began}) // They are only for a message.
-	for _, receipt := range slices.Backward(receipts) {
-		if receipt.Name != "" && receipt.About.Ended != "" && (receipt.Outcome == Removed || receipt.Outcome == Spared) {
-			result := ResourceResult{Ref: sdk.Ref{Kind: receipt.Kind, Name: receipt.Name, ID: receipt.ID}, Outcome: receipt.Outcome, Tree: receipt.Tree}
-			if receipt.Outcome == Spared {
-				result.Reason, result.Detail = receipt.Reason, receipt.Detail
-			}
-			r.noteLeftovers(receipt.Backend, []ResourceResult{result})
-		}
+// noteReaped completes the report of Close, since a watchdog or a sweep may have got to some of the run first.
+func (r *Run) noteReaped(ctx context.Context) {
+	reaped := r.report.Runs
+	// The trees of a run that its owner has closed were gone before any other remover could come.
+	isOwnWork := func(record RecordResult) bool {
+		return record.Backend == contain.Backend && record.Reason == ledger.Closed
 	}
+	if len(reaped) != 1 || !isOwnWork(reaped[0]) {
+		reaped = r.engine.Leftovers(ctx, r.ID(), r.stored.Began, r.report)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reaped = reaped
 }
 
 // noteExit records how a main command has ended. cause is why it was ended early, if it was.

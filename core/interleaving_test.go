@@ -29,13 +29,17 @@ func (m *meddled) Update(ctx context.Context, id ledger.RunID, change func(*ledg
 	return m.Store.Update(ctx, id, change)
 }
 
-func beforeTheFirstMark(happen func()) func(*core.Options) {
+func withLedger(wrap func(files ledger.Store) ledger.Store) func(*core.Options) {
 	return func(options *core.Options) {
 		options.Ledger = "meddled:"
 		options.OpenLedger = func(_ context.Context, _, cacheDir string) (ledger.Store, error) {
-			return &meddled{Store: ledger.NewFiles(cacheDir), before: happen}, nil
+			return wrap(ledger.NewFiles(cacheDir)), nil
 		}
 	}
+}
+
+func beforeTheFirstMark(happen func()) func(*core.Options) {
+	return withLedger(func(files ledger.Store) ledger.Store { return &meddled{Store: files, before: happen} })
 }
 
 // listed is a backend at which something happens just after each of the first listings.

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/reaper/reaper/core/sweep"
 	"github.com/reaper/reaper/internal/contain"
@@ -69,6 +70,12 @@ func (e *Engine) throughPlugins() *sweep.Sweeper {
 type EndOptions struct {
 	// Force also ends a run whose owner is unknown, and forgets what cannot be removed.
 	Force bool
+}
+
+// Leftovers returns the records of a report on a run's end, with what other removers have done to the run
+// since some time. A watchdog, a sweep or the owner may have got to some of it first.
+func (e *Engine) Leftovers(ctx context.Context, id RunID, since time.Time, report Report) []RecordResult {
+	return e.sweeper.WithOthersWork(ctx, id, since, report.Runs)
 }
 
 // End reaps a run and its children now, even if its owner lives. An absent run is no error.

@@ -36,11 +36,12 @@ type Run struct {
 	// unsettled counts the creates that may yet land.
 	unsettled int
 	// lagging holds the backends whose listings may not yet show what has the run's label.
-	lagging   map[*dispatch.Conn]bool
-	env       map[string]string
-	deadline  time.Time
-	exit      ledger.Exit
-	leftovers []RecordResult
+	lagging  map[*dispatch.Conn]bool
+	env      map[string]string
+	deadline time.Time
+	exit     ledger.Exit
+	// leftovers were met while the run lasted, and reaped at its end.
+	leftovers, reaped []RecordResult
 
 	unrecorded unrecorded
 

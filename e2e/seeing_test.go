@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/reaper/reaper/core"
 	"github.com/reaper/reaper/internal/test/filebackend"
 	"github.com/reaper/reaper/internal/test/rig"
 	"github.com/reaper/reaper/internal/test/world"
@@ -42,6 +44,41 @@ func TestTheClosingLineNamesWhatStaysInDocker(t *testing.T) {
 		t.Errorf("the exit status is %d", result.Code)
 	}
 	u.expect("container -stopped", "container -running", "container -pin", "network -net")
+}
+
+func TestTheClosingLineIsTheSameWhenASweepGetsThereFirst(t *testing.T) {
+	t.Parallel()
+	for flag, want := range map[string]struct {
+		code int
+		line string
+		left []string
+	}{
+		"--fail-on-leak": {code: 123, line: `^reaper: removed 1 sandbox \(db\) that "sh" left$`},
+		"--linger=1h":    {line: `^reaper: keeping 1 sandbox \(db\) until [\w: ]+; to end it now: reaper end \w{8}$`, left: []string{"db"}},
+	} {
+		t.Run(flag, func(t *testing.T) {
+			t.Parallel()
+			w := unwatched(world.New(t, "process"))
+			files := w.Files("files")
+			wrapper := w.Start(w.Command("reaper", "run", "-b", "files", flag, "--", "sh", "-c", `echo "ready $REAPER_RUN"; until [ -e go ]; do sleep 0.02; done`))
+			id := awaitReady(wrapper)
+			_, err := files.Put(sdk.Resource{Ref: sdk.Ref{Name: "db"}, Labels: sdk.Labels{sdk.LabelRun: id}})
+			rig.Check(t, err)
+			plugin := w.Find("reaper-plugin-files")[0]
+			plugin.Signal(syscall.SIGSTOP)
+			w.Write("go", "")
+			wrapper.Await("a sweep has finished the run", func() bool {
+				w.Reaper("sweep")
+				return !slices.ContainsFunc(runsIn(t, w), func(run core.RunStatus) bool { return string(run.ID) == id })
+			})
+			plugin.Signal(syscall.SIGCONT)
+			result := wrapper.Wait()
+			if expectMatch(t, result.Stderr, want.line); result.Code != want.code {
+				t.Errorf("got %+v", result)
+			}
+			files.Expect(t, want.left...)
+		})
+	}
 }
 
 func TestScanRemovesOneComposeProject(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -38,12 +39,13 @@ func endCommand() command {
 				if run, err := engine.Status(ctx, id); err == nil {
 					brief = run.Brief()
 				}
+				called := time.Now()
 				report, err := engine.End(ctx, id, core.EndOptions{Force: *force})
 				if !closing.quiet || s.json {
 					err = showReport(s, report, err, fmt.Sprintf("No run matches %q. It may have been reaped already.", operands[0]))
 				}
 				closing.quiet = true // The table has said it.
-				return closing.tell(newLeakReport(id, brief, report.Runs, 0), "that the run left", err)
+				return closing.tell(newLeakReport(id, brief, engine.Leftovers(ctx, id, called, report), 0), "that the run left", err)
 			}
 		},
 	}

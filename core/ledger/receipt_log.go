@@ -74,6 +74,11 @@ func (f *Files) appendReceipts(lines []byte) error {
 // Receipts implements [Store]. It passes over a line that a killed writer left torn.
 func (f *Files) Receipts(_ context.Context, query ReceiptQuery) ([]Receipt, error) {
 	var receipts []Receipt
+	// Every run that closes asks for its own, and decoding is most of the cost.
+	var run []byte
+	if query.Run != "" {
+		run, _ = json.Marshal(query.Run)
+	}
 	older, newer := f.receiptPaths()
 	for _, path := range []string{older, newer} {
 		// So that one who follows the log reads nothing while it is still. File times can be seconds behind.
@@ -91,7 +96,7 @@ func (f *Files) Receipts(_ context.Context, query ReceiptQuery) ([]Receipt, erro
 		lines.Buffer(nil, receiptLogSize)
 		for lines.Scan() {
 			var receipt Receipt
-			if json.Unmarshal(lines.Bytes(), &receipt) == nil && receipt.Outcome != "" && query.matches(receipt) {
+			if bytes.Contains(lines.Bytes(), run) && json.Unmarshal(lines.Bytes(), &receipt) == nil && receipt.Outcome != "" && query.matches(receipt) {
 				receipts = append(receipts, receipt)
 			}
 		}

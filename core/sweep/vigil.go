@@ -151,9 +151,6 @@ func (v vigil) attend(ctx, waiting context.Context, id ledger.RunID) {
 }
 
 func (s *Sweeper) isBeingReaped(ctx context.Context, id ledger.RunID) bool {
-	if held, _, _ := flock.Probe(s.Post(id)); held {
-		return true
-	}
-	removals, _ := s.Store.Removals(ctx)
-	return slices.ContainsFunc(removals, func(removal ledger.Removal) bool { return removal.Run == id && !removal.Abandoned })
+	held, _, _ := flock.Probe(s.Post(id))
+	return held || s.isAnnounced(ctx, id)
 }

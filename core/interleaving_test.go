@@ -180,6 +180,39 @@ func TestAChildThatBeginsAsItsParentEndsIsMarkedBeforeAnythingGoes(t *testing.T)
 	}
 }
 
+// addsLate is a ledger in which something happens just before names are added.
+type addsLate struct {
+	ledger.Store
+	before func(ledger.RunID)
+}
+
+func (a addsLate) Add(ctx context.Context, id ledger.RunID, record ledger.Record, entries []ledger.Entry) error {
+	a.before(id)
+	return a.Store.Add(ctx, id, record, entries)
+}
+
+func TestATrackThatASweepOvertakesAtTheDeadlineIsPastDue(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	sweeper, files := p.open(core.ModeSweep), ledger.NewFiles(p.cache())
+	awaitMark := func(id ledger.RunID) {
+		rig.Eventually(t, "a sweep has ended the run", func() bool {
+			_, sweepErr := sweeper.Sweep(t.Context(), core.SweepOptions{})
+			run, err := files.Get(t.Context(), id)
+			rig.Check(t, errors.Join(sweepErr, err))
+			return run.Ended != nil
+		})
+	}
+	engine := p.openWith(withLedger(func(files ledger.Store) ledger.Store { return addsLate{files, awaitMark} }))
+	run, err := engine.Begin(t.Context(), core.BeginOptions{Backends: []core.Target{p.target()}, Deadline: time.Now().Add(time.Second)})
+	if err == nil {
+		err = run.Track(t.Context(), p.names("db"))
+	}
+	if !errors.Is(err, core.ErrPastDue) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestALapsedRunThatRenewsBeforeItIsMarkedStays(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)

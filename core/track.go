@@ -97,10 +97,12 @@ func (r *Run) add(ctx context.Context, record ledger.Record, entries []ledger.En
 	}
 	err := r.engine.sweeper.Add(ctx, r.ID(), record, entries)
 	switch {
+	case err == nil:
+		return nil
 	case errors.Is(err, ErrNotFound):
 		err = fmt.Errorf("run %s %w, and was reaped", r.ID(), ErrEnded)
-	case err != nil && !errors.Is(err, ErrEnded):
+	case !errors.Is(err, ErrEnded):
 		return fmt.Errorf("cannot write the ledger, so nothing was tracked: %w", err)
 	}
-	return err
+	return cmp.Or(r.pastDue(), err) // The watchdog keeps the deadline too, and may have been first.
 }

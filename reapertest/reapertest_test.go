@@ -180,8 +180,9 @@ func TestATimeoutLeavesNothingAndHoldsNoPipe(t *testing.T) {
 		if !strings.Contains(string(output), "panic: test timed out") || time.Since(started) > rig.Patience {
 			t.Fatalf("the test did not time out, or its pipe was held open:\n%s", output)
 		}
-		w.AwaitNothingLeft()
-		if ready = w.Exists("ready"); ready && engine.HasContainer(t, name) {
+		if ready = w.Exists("ready"); !ready {
+			w.AwaitNoProcess() // Cut short in Begin, it leaves a lock for the next sweep.
+		} else if w.AwaitNothingLeft(); engine.HasContainer(t, name) {
 			t.Error("the container is still there")
 		}
 	}

@@ -146,7 +146,7 @@ func (l lifespan) syncFolderOf(path string) error {
 
 // replaceFile writes a whole file atomically. The caller holds the write lock of id.
 func replaceFile(path string, id RunID, data []byte, lasts lifespan) error {
-	temp := tempPath(path, id)
+	temp := tempPath(filepath.Dir(path), id)
 	file, err := inFolder(temp, func() (*os.File, error) { return openFile(temp, os.O_WRONLY|os.O_CREATE) })
 	if err != nil {
 		return err
@@ -164,8 +164,8 @@ func replaceFile(path string, id RunID, data []byte, lasts lifespan) error {
 	return lasts.syncFolderOf(path)
 }
 
-func tempPath(path string, id RunID) string {
-	return filepath.Join(filepath.Dir(path), "."+string(id)+tempSuffix)
+func tempPath(dir string, id RunID) string {
+	return filepath.Join(dir, "."+string(id)+tempSuffix)
 }
 
 // writeOver uses the room that the file has, which may be a piece of the reserve.

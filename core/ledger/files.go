@@ -29,6 +29,8 @@ const (
 	writeLockWait = 30 * time.Second
 )
 
+var runFolders = []string{ownersDir, sharedDir, privateDir}
+
 // Files is the ledger in a cache folder.
 type Files struct {
 	dir      string
@@ -206,7 +208,7 @@ func (f *Files) Update(ctx context.Context, id RunID, change func(*Run) error) (
 			return f.writeOwner(run)
 		}
 		f.noteEnding(id)
-		return f.reserve.SpendOn(tempPath(f.ownerPath(id, ".json"), id), func() error { return f.writeOwner(run) })
+		return f.reserve.SpendOn(tempPath(filepath.Join(f.dir, ownersDir), id), func() error { return f.writeOwner(run) })
 	}
 	// With no inode left, even the lock takes room.
 	if err = f.locked(ctx, id, update); !locked && reserve.IsFull(err) {

@@ -198,6 +198,17 @@ func TestReadingChangesNothing(t *testing.T) {
 	}
 }
 
+func TestARunIsForgottenWithWhatItsOwnerWasWritingWhenKilled(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t, nil)
+	run := f.begin("web")
+	for _, name := range []string{"owners/.r1", "runs/.r1", "runs/.r2"} {
+		f.write(name+".reaper-tmp", "half")
+	}
+	rig.Check(t, f.Forget(t.Context(), run))
+	f.wantFiles("runs/.r2.reaper-tmp")
+}
+
 func TestALongLivedListStaysSmall(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t, nil)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // Forget implements [Store].
@@ -34,6 +35,9 @@ func (f *Files) Forget(ctx context.Context, run Run) error {
 		}
 		// Tidy removes these if this fails. Windows refuses a lock that is held.
 		_, _ = os.Remove(f.ownerPath(run.ID, selectsExt)), os.Remove(f.LockPath(run.ID))
+		for _, folder := range runFolders {
+			_ = os.Remove(tempPath(filepath.Join(f.dir, folder), run.ID)) // Its owner may have died in a write.
+		}
 		return nil
 	})
 }

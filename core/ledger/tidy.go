@@ -14,7 +14,7 @@ func (f *Files) Tidy(ctx context.Context) {
 	if f.checkFolders() != nil {
 		return
 	}
-	for _, folder := range []string{ownersDir, sharedDir, privateDir} {
+	for _, folder := range runFolders {
 		f.tidyLedgerFolder(filepath.Join(f.dir, folder))
 	}
 	f.tidyLocks(writingDir, func(string) bool { return true })

@@ -132,8 +132,9 @@ func surveyServer(i installation, f facts) {
 	dead.owner.Kill()
 	server := i.start("serve", "--every", "100ms", "--listen", "127.0.0.1:0")
 	defer server.Kill()
-	server.Await("it has begun a second sweep", func() bool {
-		return listening.MatchString(server.Output().Stderr) && i.files.Calls("remove", "stuck") > 1
+	server.Await("it has finished a sweep", func() bool {
+		log := server.Output().Stderr
+		return listening.MatchString(log) && strings.Contains(log, "the sweep failed")
 	})
 	summary, _, _ := strings.Cut(i.do("serve", "--help"), "\n")
 	for _, match := range route.FindAllStringSubmatch(summary, -1) {

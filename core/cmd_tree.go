@@ -117,7 +117,7 @@ func (c *Cmd) awaitEnd(life context.Context) error {
 	// Whoever ended the run while the tree was starting may have looked for it too soon.
 	if !r.engine.isOff() {
 		if stored, err := r.engine.sweeper.Store.Get(life, r.ID()); errors.Is(err, ErrNotFound) || err == nil && stored.Ended != nil {
-			return cmp.Or(r.pastDue(), fmt.Errorf("run %s %w", r.ID(), ErrEnded))
+			return cmp.Or(r.pastDue(), stored.CheckOpen(), r.reapedErr())
 		}
 	}
 	select {

@@ -85,4 +85,6 @@ func (r *Run) unsettle() (settle func()) {
 
 func (r *Run) closedErr() error { return fmt.Errorf("run %s %w (%s)", r.ID(), ErrEnded, ledger.Closed) }
 
+func (r *Run) reapedErr() error { return fmt.Errorf("run %s %w, and was reaped", r.ID(), ErrEnded) }
+
 func (r *Run) pastDueErr() error { return fmt.Errorf("run %s %w", r.ID(), ErrPastDue) }

@@ -100,7 +100,7 @@ func (r *Run) add(ctx context.Context, record ledger.Record, entries []ledger.En
 	case err == nil:
 		return nil
 	case errors.Is(err, ErrNotFound):
-		err = fmt.Errorf("run %s %w, and was reaped", r.ID(), ErrEnded)
+		err = r.reapedErr()
 	case !errors.Is(err, ErrEnded):
 		return fmt.Errorf("cannot write the ledger, so nothing was tracked: %w", err)
 	}

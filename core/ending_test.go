@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -177,23 +176,4 @@ func TestWhatIsDisownedStaysHoweverItsEndpointIsSpelled(t *testing.T) {
 	rig.Check(t, err)
 	p.close(run)
 	p.expect("kept")
-}
-
-func TestATrackThatRacesWithItsOwnRunsReleaseStillCoversTheName(t *testing.T) {
-	t.Parallel()
-	p := newPlace(t)
-	run := p.begin(core.BeginOptions{}, "db")
-	p.put("db", nil)
-	p.faults(filebackend.Faults{Delay: time.Second})
-	var releasing sync.WaitGroup
-	releasing.Go(func() { _, _ = run.Release(t.Context(), p.names("db")) })
-	rig.Eventually(t, "the removal is under way", func() bool { return p.folder().Calls("remove", "db") > 0 })
-	if err := run.Track(t.Context(), p.names("db")); err != nil && !errors.Is(err, core.ErrGone) {
-		t.Error(err)
-	}
-	releasing.Wait()
-	p.faults(filebackend.Faults{})
-	p.put("db", nil)
-	p.close(run)
-	p.expect()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -80,6 +81,77 @@ func (p place) land(name string) {
 
 func (p place) awaitRemovalOfDB() {
 	rig.Eventually(p, "the removal is under way", func() bool { return p.folder().Calls("remove", "db") > 0 })
+}
+
+// looksCounted is a ledger that counts the looks at its removals.
+type looksCounted struct {
+	ledger.Store
+	looks *atomic.Int32
+}
+
+func (l looksCounted) Removals(ctx context.Context) ([]ledger.Removal, error) {
+	defer l.looks.Add(1)
+	return l.Store.Removals(ctx)
+}
+
+// beginTracker also returns a way to start a Track of db, which returns once that waits for a removal.
+func (p place) beginTracker() (*core.Run, func(context.Context) (result chan error)) {
+	var looks atomic.Int32
+	engine := p.openWith(withLedger(func(files ledger.Store) ledger.Store { return looksCounted{files, &looks} }))
+	run, err := engine.Begin(p.Context(), core.BeginOptions{})
+	rig.Check(p, err)
+	return run, func(ctx context.Context) chan error {
+		before, result := looks.Load(), make(chan error, 1)
+		go func() { result <- run.Track(ctx, p.names("db")) }()
+		rig.Eventually(p, "Track has looked twice, or returned", func() bool { return looks.Load() > before+1 || len(result) > 0 })
+		return result
+	}
+}
+
+func TestATrackThatRacesWithARemovalIsTold(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	leaving := p.begin(core.BeginOptions{}, "db")
+	_, startTrack := p.beginTracker()
+	p.put("db", nil)
+	p.faults(filebackend.Faults{Hold: true})
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	closing.Go(func() { _, _ = leaving.Close(t.Context()) })
+	p.awaitRemovalOfDB()
+
+	brief, cancel := context.WithCancel(t.Context())
+	given := startTrack(brief)
+	cancel()
+	if err := <-given; !errors.Is(err, context.Canceled) {
+		t.Errorf("while the removal lasts, Track gave %v", err)
+	}
+	told := startTrack(t.Context())
+	p.faults(filebackend.Faults{})
+	if err := <-told; !errors.Is(err, core.ErrGone) {
+		t.Errorf("after the removal, Track gave %v", err)
+	}
+}
+
+func TestATrackThatRacesWithItsOwnRunsReleaseStillCoversTheName(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	run, startTrack := p.beginTracker()
+	rig.Check(t, run.Track(t.Context(), p.names("db")))
+	p.put("db", nil)
+	p.faults(filebackend.Faults{Hold: true})
+	var releasing sync.WaitGroup
+	releasing.Go(func() { _, _ = run.Release(t.Context(), p.names("db")) })
+	p.awaitRemovalOfDB()
+	told := startTrack(t.Context())
+	p.faults(filebackend.Faults{})
+	if err := <-told; !errors.Is(err, core.ErrGone) {
+		t.Errorf("Track gave %v", err)
+	}
+	releasing.Wait()
+	p.put("db", nil)
+	p.close(run)
+	p.expect()
 }
 
 // Each of these sends a removal of db, and does not stay for the answer.

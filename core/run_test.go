@@ -130,30 +130,6 @@ func TestRunsThatShareAResourceAndCloseAtOnceRemoveIt(t *testing.T) {
 	}
 }
 
-func TestATrackThatRacesWithARemovalIsTold(t *testing.T) {
-	t.Parallel()
-	p := newPlace(t)
-	leaving, arriving := p.begin(core.BeginOptions{}, "shared"), p.begin(core.BeginOptions{})
-	p.put("shared", nil)
-	p.faults(filebackend.Faults{Hold: true})
-	var closing sync.WaitGroup
-	defer closing.Wait()
-	closing.Go(func() { _, _ = leaving.Close(t.Context()) })
-	rig.Eventually(t, "the removal is under way", func() bool { return p.folder().Calls("remove", "shared") > 0 })
-
-	told := make(chan error, 1)
-	go func() { told <- arriving.Track(t.Context(), p.names("shared")) }()
-	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-	defer cancel()
-	if err := arriving.Track(brief, p.names("shared")); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("while the removal lasts, Track gave %v", err)
-	}
-	p.faults(filebackend.Faults{})
-	if err := <-told; !errors.Is(err, core.ErrGone) {
-		t.Errorf("after the removal, Track gave %v", err)
-	}
-}
-
 func TestAParentTakesItsDescendantsAndAChildTakesNothing(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)

@@ -105,7 +105,7 @@ func (c *Cmd) startTree(ctx context.Context, name string, activity *pump.Activit
 	var err error
 	if c.tree, err = contain.Start(spec, command); err != nil {
 		r.forgetTree(name)
-		return err
+		return cmp.Or(r.checkOpen(ctx), err) // Whoever ends the run takes the record of a tree that is starting.
 	}
 	c.streams.handedOver()
 	return nil
@@ -115,10 +115,8 @@ func (c *Cmd) startTree(ctx context.Context, name string, activity *pump.Activit
 func (c *Cmd) awaitEnd(life context.Context) error {
 	r := c.run
 	// Whoever ended the run while the tree was starting may have looked for it too soon.
-	if !r.engine.isOff() {
-		if stored, err := r.engine.sweeper.Store.Get(life, r.ID()); errors.Is(err, ErrNotFound) || err == nil && stored.Ended != nil {
-			return cmp.Or(r.pastDue(), stored.CheckOpen(), r.reapedErr())
-		}
+	if err := r.checkOpen(life); err != nil {
+		return err
 	}
 	select {
 	case <-c.tree.Exited():

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -81,6 +83,18 @@ func (r *Run) unsettle() (settle func()) {
 	}
 	add(1)
 	return func() { add(-1) }
+}
+
+// checkOpen fails if the ledger says that the run is over, which this process may not know yet.
+func (r *Run) checkOpen(ctx context.Context) error {
+	if r.engine.isOff() {
+		return nil
+	}
+	stored, err := r.engine.sweeper.Store.Get(ctx, r.ID())
+	if errors.Is(err, ErrNotFound) || err == nil && stored.Ended != nil {
+		return cmp.Or(r.pastDue(), stored.CheckOpen(), r.reapedErr())
+	}
+	return nil
 }
 
 func (r *Run) closedErr() error { return fmt.Errorf("run %s %w (%s)", r.ID(), ErrEnded, ledger.Closed) }

@@ -63,6 +63,29 @@ func (l leasing) awaitPushes(box hosted.Box, pushes int) {
 	}
 }
 
+// holdPush returns once a push is under way, which then waits for land. If by then its sender has given
+// up, it lands only before mayTimeOut: nothing undoes one that outlasts a whole lease.
+func (l leasing) holdPush(box hosted.Box, mayTimeOut time.Time) (land func()) {
+	arrived, released := make(chan struct{}), make(chan struct{})
+	var held atomic.Bool
+	l.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == "/sandboxes/"+box.ID+"/timeout" && !held.Swap(true) {
+			keepBody(r)
+			close(arrived)
+			select {
+			case <-released:
+			case <-l.Closing():
+			}
+			if r.Context().Err() != nil && time.Now().After(mayTimeOut) {
+				return
+			}
+		}
+		next.ServeHTTP(reply, r)
+	})
+	rig.Eventually(l.t, "a push is under way", func() bool { return isClosed(arrived) })
+	return func() { close(released) }
+}
+
 func (l leasing) pass(d time.Duration) {
 	l.Advance(d)
 	l.SetQuirks(hosted.Quirks{})
@@ -151,22 +174,9 @@ func TestABoxReleasedWithKeepComesOffTheLease(t *testing.T) {
 	run := begin(l.w, l.flags()...)
 	kept, witness := l.leased(run.id), l.leased(run.id)
 
-	// A push that was decided before the release lands after it.
-	arrived, released := make(chan struct{}), make(chan struct{})
-	var held atomic.Bool
-	l.Intercept(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.URL.Path == "/sandboxes/"+kept.ID+"/timeout" && !held.Swap(true) {
-			keepBody(r)
-			close(arrived)
-			if <-released; r.Context().Err() != nil {
-				return // The machine is so busy that the push has timed out.
-			}
-		}
-		next.ServeHTTP(reply, r)
-	})
-	rig.Eventually(t, "a push is under way", func() bool { return isClosed(arrived) })
+	land := l.holdPush(kept, time.Now())
 	result := run.Try("release", "--keep", "-b", l.Backend(), kept.ID, "--json")
-	close(released)
+	land()
 
 	told := world.Decode[map[string][]core.ResourceResult](t, result.Stdout)["resources"][0]
 	const says = "the provider will still delete it at "
@@ -176,6 +186,22 @@ func TestABoxReleasedWithKeepComesOffTheLease(t *testing.T) {
 	l.awaitPushes(witness, 2)
 	rig.Eventually(t, "the late push is undone", func() bool { return time.Until(l.deadline(kept)) > 23*time.Hour })
 	run.owner.Kill()
+	l.w.AwaitNothingLeft()
+	l.pass(time.Hour)
+	l.Expect(t, kept)
+}
+
+func TestAPushThatLandsAfterTheRunsEndTakesNoBoxThatWasKept(t *testing.T) {
+	l := newLeasing(t)
+	began, lease := time.Now(), 4*time.Second
+	wrapper, id := wrapped(l.w, "", "-b", l.Backend(), "--lease", lease.String())
+	kept := l.Add(hosted.Box{Labels: boxOf(id).Labels, Deadline: time.Now().Add(time.Minute)})
+	land := l.holdPush(kept, began.Add(lease))
+	l.w.Reaper("release", "--run", id, "--keep", "-b", l.Backend(), kept.ID)
+	wrapper.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "the run has been forgotten", func() bool { return len(l.w.LedgerFiles()) == 0 })
+	land()
+	wrapper.Wait()
 	l.w.AwaitNothingLeft()
 	l.pass(time.Hour)
 	l.Expect(t, kept)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,9 +18,6 @@ import (
 	"github.com/reaper/reaper/internal/contain"
 	"github.com/reaper/reaper/sdk"
 )
-
-// lastLook bounds what a keeper still does after it is stopped.
-const lastLook = 5 * time.Second
 
 // keeper pushes the providers' deadlines ahead.
 type keeper struct {
@@ -113,15 +109,27 @@ func (k *keeper) pushInDoubt(ctx context.Context, run ledger.Run, record ledger.
 	if byLabel && conn.Capabilities.Labels {
 		filters = append(filters, sdk.Filter{Kind: conn.DeadlineKind(), Labels: sdk.Labels{sdk.LabelRun: string(run.ID)}})
 	}
-	return each(filters, func(filter sdk.Filter) error {
+	var mu sync.Mutex
+	var pushed []sweep.Held
+	err := each(filters, func(filter sdk.Filter) error {
 		found, err := conn.List(ctx, filter)
 		return errors.Join(err, each(found, func(sandbox sdk.Resource) error {
-			return k.push(ctx, conn, sweep.Held{Resource: sandbox, Runs: []ledger.Run{run}, Borrowed: true})
+			held := sweep.Held{Resource: sandbox, Runs: []ledger.Run{run}, Borrowed: true}
+			mu.Lock()
+			pushed = append(pushed, held)
+			mu.Unlock()
+			return k.push(ctx, conn, held)
 		}))
 	})
+	return errors.Join(err, k.undoForDisowned(ctx, run, record, conn, pushed))
 }
 
 func (k *keeper) push(ctx context.Context, conn *dispatch.Conn, sandbox sweep.Held) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := seenThrough(ctx)
+	defer cancel()
 	run, wanted, move := sandbox.Runs[0], deadline.Wanted(conn, sandbox.Runs...), deadline.Set
 	shortens := !sandbox.Borrowed && !wanted.IsZero()
 	if !shortens {
@@ -142,30 +150,6 @@ func (k *keeper) push(ctx context.Context, conn *dispatch.Conn, sandbox sweep.He
 		}
 	}
 	return nil
-}
-
-// undoForDisowned mends a race: a push may land after `release --keep` has lifted the deadline.
-func (k *keeper) undoForDisowned(ctx context.Context, run ledger.Run, record ledger.Record, conn *dispatch.Conn, pushed []sweep.Held) error {
-	if len(pushed) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
-	defer cancel()
-	entries, err := k.Store.Entries(ctx, run, record)
-	var names []string
-	for _, entry := range entries {
-		if entry.Mark == ledger.Disowned && slices.ContainsFunc(pushed, func(h sweep.Held) bool { return h.Is(entry.Name) }) {
-			names = append(names, entry.Name)
-		}
-	}
-	if len(names) == 0 {
-		return err
-	}
-	found, err := conn.List(ctx, sdk.Filter{Kind: conn.DeadlineKind(), Names: names})
-	return errors.Join(err, each(found, func(sandbox sdk.Resource) error {
-		_, err := deadline.Extend(ctx, conn, sandbox, time.Time{})
-		return unlessGone(err)
-	}))
 }
 
 func (k *keeper) warnOnce(ref sdk.Ref, message string) {

@@ -11,7 +11,7 @@ import (
 	"github.com/reaper/reaper/internal/flock"
 )
 
-// copyPatience is the most that a stalled keeper holds up a release.
+// copyPatience is the most that a stalled keeper holds up a call.
 const copyPatience = 10 * time.Second
 
 // keepCopy sees to it that the run outlasts a wiped cache folder.

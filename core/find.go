@@ -73,11 +73,13 @@ func (e *Engine) resolveToJoin(ctx context.Context, word RunID) (RunID, error) {
 	return e.Resolve(ctx, word)
 }
 
-// find is the store's Get, with a moment for a wiped run to be put back by whoever has its copy.
+// find is the store's Get, with time for a wiped run to be put back by whoever has its copy.
 func (e *Engine) find(ctx context.Context, id RunID) (ledger.Run, error) {
+	waiting, cancel := context.WithTimeout(ctx, copyPatience)
+	defer cancel()
 	for pause := time.Millisecond; ; pause *= 2 {
 		run, err := e.sweeper.Store.Get(ctx, id)
-		if !errors.Is(err, ErrNotFound) || pause > time.Second || !bell.Ring(id, bell.Changed) {
+		if !errors.Is(err, ErrNotFound) || pause > time.Second || !bell.Await(waiting, id, bell.Changed) {
 			return run, err
 		}
 		time.Sleep(pause)

@@ -273,6 +273,28 @@ func TestWhatWasLetGoOfStaysSoAfterAWipeThoughTheWatchdogLags(t *testing.T) {
 	}
 }
 
+func TestACallInAWipedRunWaitsForAWatchdogThatLags(t *testing.T) {
+	t.Parallel()
+	w := world.New(t)
+	files := w.Files("files")
+	script := begin(w)
+	script.Reaper("track", "-b", "files", "first")
+	script.Reaper("release", "-b", "files", "first") // This returns when the run has been copied.
+	watchdog := w.Find("watchdog")[0]
+	watchdog.Signal(syscall.SIGSTOP)
+	w.WipeCache()
+	track := script.Start(script.Command("reaper", "track", "-b", "files", "db"))
+	track.Await("it waits for the watchdog", func() bool { return awaitsAnswer(track.PID) })
+	watchdog.Signal(syscall.SIGCONT)
+	if result := track.Wait(); result.Code != 0 {
+		t.Fatalf("got %+v", result)
+	}
+	put(t, files, "db", "bystander")
+	script.owner.Kill()
+	w.AwaitNothingLeft()
+	files.Expect(t, "bystander")
+}
+
 // awaitsAnswer reports whether a process has the socket on which it hears back from a run's keeper.
 func awaitsAnswer(pid int) bool {
 	sockets, _ := os.ReadFile("/proc/net/unix")

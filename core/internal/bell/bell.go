@@ -37,13 +37,13 @@ func Listen(id ledger.RunID, far bool, hear func(Tone), act func()) (catchUp, st
 	}
 }
 
-// Await rings, and if another process listens, waits until it has acted or gone, or ctx is done.
-func Await(ctx context.Context, id ledger.RunID, tone Tone) {
+// Await rings, and if another process listens, waits until it has acted or gone, or ctx is done. It reports
+// whether anyone has heard.
+func Await(ctx context.Context, id ledger.RunID, tone Tone) bool {
 	if _, near := listeners.Load(id); near {
-		Ring(id, tone)
-	} else {
-		awaitFar(ctx, id, tone)
+		return Ring(id, tone)
 	}
+	return awaitFar(ctx, id, tone)
 }
 
 // Ring reports whether anyone listens.

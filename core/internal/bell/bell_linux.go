@@ -69,21 +69,22 @@ func listenFar(id ledger.RunID, hear func(Tone), act func()) (catchUp, stop func
 	return func() { _ = raw.Control(drain) }, func() { _ = rings.Close() }
 }
 
-func awaitFar(ctx context.Context, id ledger.RunID, tone Tone) {
+func awaitFar(ctx context.Context, id ledger.RunID, tone Tone) bool {
 	fd, err := socket()
 	if err != nil {
-		return
+		return false
 	}
 	defer func() { _ = unix.Close(fd) }()
 	if unix.Bind(fd, &unix.SockaddrUnix{Name: fmt.Sprintf("@reaper-answer/%d/%s", os.Getpid(), rand.Text())}) != nil {
-		return
+		return false
 	}
 	for rung := false; unix.Connect(fd, address(id)) == nil; {
 		rung = rung || unix.Send(fd, []byte{byte(tone)}, 0) == nil // Its queue may be full.
 		if answered, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, recheckMillis); answered > 0 || ctx.Err() != nil {
-			return
+			return answered > 0
 		}
 	}
+	return false
 }
 
 func ringFar(id ledger.RunID, tone Tone) bool {

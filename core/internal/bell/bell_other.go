@@ -10,6 +10,6 @@ import (
 
 func listenFar(ledger.RunID, func(Tone), func()) (catchUp, stop func()) { return func() {}, func() {} }
 
-func awaitFar(context.Context, ledger.RunID, Tone) {}
+func awaitFar(context.Context, ledger.RunID, Tone) bool { return false }
 
 func ringFar(ledger.RunID, Tone) bool { return false }

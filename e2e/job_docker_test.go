@@ -248,8 +248,8 @@ func frontOf(t *testing.T, engine *dockerrig.Engine, admit func(*http.Request) b
 func TestJobIsSavedOnceByRacingSweeps(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
-	j := b.start("seq 500000", "--adopt")
-	j.awaitState(core.JobFinished)
+	j := b.start("seq 500000; until [ -e go ]; do sleep 0.1; done", "--adopt")
+	b.finish(j) // Any sooner, and the start-up sweep of `job start` could be the one to save it.
 	want := b.sh("seq 500000")
 	var sweeps []*world.Process
 	for range 4 {

@@ -53,7 +53,7 @@ func endings(m machine) map[string]func(*world.Process) {
 
 func flagsFor(way string, flags ...string) []string {
 	if way == "deadline" {
-		return append(flags, "--deadline", "3s")
+		return append(flags, "--deadline", "6s")
 	}
 	return flags
 }

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -152,9 +153,10 @@ func TestWhyWaitsForABackendThatIsSlow(t *testing.T) {
 	slow := w.Write("slow/reaper-plugin-files", "#!/bin/sh\nmkdir \"$0.tried\" 2>/dev/null && exec sleep 600\nexec '"+w.Plugins+"/reaper-plugin-files'\n")
 	w.Start(w.Command("chmod", "+x", slow)).Wait()
 	expectMatch(t, w.Reaper("why", "db", "--plugins-dir", "slow"), `\AThe sandbox db is still here, because run \S+ shop .*has it\.$`)
-	if !w.Exists("slow/reaper-plugin-files.tried") {
-		t.Error("the slow plugin was not the one that was asked")
-	}
+	rig.Check(t, os.Remove(slow+".tried"))
+	w.Reaper("end", "shop")
+	expectMatch(t, w.Reaper("why", "shop", "--plugins-dir", "slow"), `, and is reaped\.$`)
+	rig.Check(t, os.Remove(slow+".tried")) // So it was the slow plugin that was asked.
 }
 
 func TestWhyDeniesNothingThatItCouldNotSee(t *testing.T) {

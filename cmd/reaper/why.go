@@ -30,7 +30,7 @@ func whyCommand() command {
 					return err
 				}
 				answer, err := explain(ctx, engine, operands[0], *backends, surveyPatience)
-				if err == nil && len(answer.Unheard) > 0 {
+				if err == nil && answer.HangsOnABackend() {
 					answer, err = explain(ctx, engine, operands[0], *backends, whyPatience)
 				}
 				if err != nil {

@@ -34,6 +34,12 @@ type Answer struct {
 	isElsewhere bool
 }
 
+// HangsOnABackend reports whether one that was not heard could change the answer.
+func (a *Answer) HangsOnABackend() bool {
+	isInDoubt := func(run core.RunStatus) bool { return run.Verdict == core.Over && len(unheard(run)) > 0 }
+	return len(a.Unheard) > 0 || slices.ContainsFunc(a.Runs, isInDoubt)
+}
+
 // hasSeenAll is what it takes to deny that a run has something.
 func (a *Answer) hasSeenAll() bool { return !a.isElsewhere && len(a.Unheard) == 0 }
 

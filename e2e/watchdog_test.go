@@ -102,10 +102,10 @@ func TestACreateThatLandsAfterTheFirstReapIsRemoved(t *testing.T) {
 	run := begin(w)
 	run.Reaper("track", "-b", "docker", made, late)
 	engine.Create(t, made, nil, container.HostConfig{})
+	watchdogs := w.Find("watchdog")
 	run.owner.Kill()
 	awaitContainerGone(t, engine, made)
 	// The watchdog stands still meanwhile, so that a slow machine cannot outlast the settle time.
-	watchdogs := w.Find("watchdog")
 	for _, watchdog := range watchdogs {
 		watchdog.Signal(syscall.SIGSTOP)
 	}

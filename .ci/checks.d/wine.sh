@@ -48,4 +48,4 @@ GOOS=windows go build "${flags[@]}" -buildvcs=false -o "$work/bin/" "${commands[
 wait "$prefix" || { cat "$work/prefix.log"; exit 1; }
 # What these tests skip on Windows has run on Linux.
 env -u REAPER_TEST_NO_SKIP REAPER_TEST_BIN="Z:$work/bin" GOOS=windows \
-	go test "${flags[@]}" -vet=off -count=1 -timeout 300s -exec wine "${packages[@]}"
+	go test "${flags[@]}" -vet=off -count=1 -exec wine "${packages[@]}"

@@ -13,12 +13,14 @@ const (
 	rereadPatience = 2 * time.Second
 	// rereadEvery applies while a capture gives that deadline to providers.
 	rereadEvery = time.Second
+	// justPassed is how old a new deadline may be: a short one can pass on its way to Extend.
+	justPassed = 5 * time.Second
 )
 
 // Extend moves a run's deadline, or gives it one, at its providers too. If one of those fails, the error
 // says so, and the run has the new deadline all the same.
 func (e *Engine) Extend(ctx context.Context, id RunID, deadline time.Time) error {
-	if !deadline.After(time.Now()) {
+	if time.Since(deadline) > justPassed {
 		return invalid("the new deadline must be ahead; to end a run now, end it")
 	}
 	if e.isOff() {

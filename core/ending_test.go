@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -163,6 +164,27 @@ func TestAForeignRunEndedFromOutsideKeepsItsRecordWhileItsOwnerLives(t *testing.
 	rig.Check(t, err)
 	p.expect()
 	p.awaitEmptyLedger()
+}
+
+func TestExtendTakesADeadlineThatHasOnlyJustPassed(t *testing.T) {
+	t.Parallel()
+	p := newPlace(t)
+	id, engine := p.begin(core.BeginOptions{}, "db").ID(), p.open(core.ModeSweep)
+	p.put("db", nil)
+	sweep := func() {
+		_, err := engine.Sweep(t.Context(), core.SweepOptions{})
+		rig.Check(t, err)
+	}
+	for _, mistake := range []time.Time{{}, time.Now().Add(-time.Minute)} {
+		if err := engine.Extend(t.Context(), id, mistake); !errors.Is(err, core.ErrInvalid) {
+			t.Errorf("%s gave %v", mistake, err)
+		}
+	}
+	sweep()
+	p.expect("db")
+	rig.Check(t, engine.Extend(t.Context(), id, time.Now()))
+	sweep()
+	p.expect()
 }
 
 func TestWhatIsDisownedStaysHoweverItsEndpointIsSpelled(t *testing.T) {

@@ -35,6 +35,9 @@ func extend(ctx context.Context, s *session, operands []string) error {
 	if err != nil {
 		return usageError(err.Error())
 	}
+	if period <= 0 {
+		return usageError("the duration must be more than 0; to end a run now, use `reaper end`")
+	}
 	engine, err := s.open(ctx)
 	if err != nil {
 		return err

@@ -77,7 +77,14 @@ func (p *Process) Exited() bool {
 // Await waits for a condition, and fails the test at once if the process ends before it holds.
 func (p *Process) Await(what string, done func() bool) {
 	p.w.t.Helper()
+	timedOut := true
+	defer func() {
+		if timedOut {
+			p.w.t.Logf("%q has printed %.2000q and %.2000q", p.cmd.Args, p.Output().Stdout, p.Output().Stderr)
+		}
+	}()
 	rig.Eventually(p.w.t, what, func() bool { return p.Exited() || done() })
+	timedOut = false
 	if p.Exited() && !done() {
 		p.w.t.Fatalf("%q ended before %s: %+v", p.cmd.Args, what, p.Wait())
 	}

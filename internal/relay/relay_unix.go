@@ -36,7 +36,7 @@ func (r *Relay) pass(child Child, sig syscall.Signal) {
 	case r.witness == nil && keyboard:
 		// A shell acts on these only once the command that it waits for has ended.
 		_ = child.SignalGroup(sig)
-	case r.witness != nil && r.witness.sawSignal(keyboard) && inOurGroup(child.PID()):
+	case r.witness != nil && r.witness.saw(sig, keyboard) && inOurGroup(child.PID()):
 		r.interrupted = r.interrupted || sig == unix.SIGINT
 	default:
 		_ = child.Signal(sig)

@@ -227,14 +227,7 @@ func longTeardown(t *testing.T) {
 // lose ends a machine as a power cut would, and takes its disk.
 func lose(t *testing.T, w *world.World) {
 	t.Helper()
-	w.KillWatchdogs()
-	rig.Eventually(t, "nothing runs on the machine", func() bool {
-		residents := w.Processes()
-		for _, r := range residents {
-			r.Kill()
-		}
-		return len(residents) == 0
-	})
+	w.CutPower()
 	rig.Check(t, os.RemoveAll(w.Cache))
 }
 

@@ -97,8 +97,7 @@ func TestTheProviderRemovesWhatALostMachineLeaves(t *testing.T) {
 	box, another := l.leased(id), l.Add(hosted.Box{})
 	l.awaitPushes(box, 4)
 
-	l.w.KillWatchdogs()
-	wrapper.Kill()
+	wrapper.KillUnwatched()
 	rig.Eventually(t, "the plugins have ended", func() bool { return len(l.w.Find("reaper-plugin")) == 0 })
 	rig.Check(t, os.RemoveAll(l.w.Cache))
 	l.Expect(t, box, another)

@@ -38,13 +38,9 @@ func TestRunsOfOneNameUseOneContainerWhichGoesAfterTheLast(t *testing.T) {
 	t.Parallel()
 	const useOrMake = `docker inspect $NAME >/dev/null 2>&1 || box $NAME; docker inspect -f '{{.Id}}' $NAME >>ids`
 	for way, end := range map[string]func(overlapping){
-		"exit":    func(r overlapping) { r.finish(); r.wrapper.Wait() },
-		"SIGKILL": func(r overlapping) { r.wrapper.Kill() },
-		"SIGKILL of the watchdog too": func(r overlapping) {
-			r.wrapper.Signal(syscall.SIGSTOP) // Or it would replace its watchdog.
-			r.u.KillWatchdogs()
-			r.wrapper.Kill()
-		},
+		"exit":                        func(r overlapping) { r.finish(); r.wrapper.Wait() },
+		"SIGKILL":                     func(r overlapping) { r.wrapper.Kill() },
+		"SIGKILL of the watchdog too": func(r overlapping) { r.wrapper.KillUnwatched() },
 	} {
 		t.Run(way, func(t *testing.T) {
 			u := newDockerUser(t)

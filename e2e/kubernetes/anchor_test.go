@@ -5,24 +5,12 @@ package kubernetes
 import (
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/reaper/reaper/internal/test/pgrig"
 	"github.com/reaper/reaper/internal/test/rig"
 )
-
-// loseMachine ends every process of the lab, and gives none the time to react to another's end.
-func (l lab) loseMachine() {
-	for _, signal := range []os.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-		for _, process := range l.Processes() {
-			process.Signal(signal)
-		}
-	}
-	l.AwaitNoProcess()
-}
 
 func TestTheClusterClearsUpAfterALostMachine(t *testing.T) {
 	l := parallel(t)
@@ -35,7 +23,7 @@ func TestTheClusterClearsUpAfterALostMachine(t *testing.T) {
 	r.apply("apply --server-side", configMap("applied", "k: b"))
 	r.apply("replace", configMap("applied", "k: c"))
 	l.stranger(http.MethodPost, "configmaps", configMap("theirs", ""))
-	l.loseMachine()
+	l.CutPower()
 
 	l.awaitGone("deployments/web", "configmaps/applied", namespaces+"$NS-b/secrets/b", "jobs/reaper-anchor-"+r.id)
 	rig.Eventually(t, "the pods are gone", func() bool { return len(l.get("pods").Items) == 0 })
@@ -59,7 +47,7 @@ func TestReconcileTakesWhatNoAnchorCan(t *testing.T) {
 		}
 		return moved
 	})
-	l.loseMachine()
+	l.CutPower()
 	l.awaitGone("configmaps/ours")
 
 	l.wantIntact(clusterRoles + "$NS")
@@ -86,7 +74,7 @@ func TestASharedLedgerTakesWhatNoAnchorCan(t *testing.T) {
 	runner, sweeper := machine("runner"), machine("sweeper")
 	runner.start("--lease", "3s").sh(`kubectl create clusterrole $NS --verb get --resource pods`)
 	l.stranger(http.MethodPost, clusterRoles, "metadata: {name: $NS-theirs}")
-	runner.loseMachine()
+	runner.CutPower()
 	runner.sh(`rm "$KUBECONFIG"`)
 
 	rig.Eventually(t, "a sweep has reaped the run", func() bool { return strings.Contains(sweeper.sweep(0, "-b", "kubernetes"), "/"+l.ns+" removed") })
@@ -111,7 +99,7 @@ func TestWhatIsKeptOrSharedOutlivesTheAnchor(t *testing.T) {
 	rig.Eventually(t, "a renewal has seen the label", func() bool { return len(l.get("configmaps/labelled-outside").Metadata.OwnerReferences) == 0 })
 	// A later write must not hang them on it again.
 	r.apply("apply --server-side", configMap("disowned", "k: v"))
-	l.loseMachine()
+	l.CutPower()
 
 	l.awaitGone("configmaps/goes", "jobs/reaper-anchor-"+r.id)
 	l.wantIntact(stay[1:]...)
@@ -131,7 +119,7 @@ func TestWhatLingersOutlivesTheLease(t *testing.T) {
 	}
 	// This one shows when a bare lease would have run out.
 	l.start("--lease", "3s").sh(`kubectl create configmap leased`)
-	l.loseMachine()
+	l.CutPower()
 
 	l.awaitGone("configmaps/leased")
 	l.wantIntact("configmaps/lingers")

@@ -44,8 +44,7 @@ func endings(m machine) map[string]func(*world.Process) {
 		"deadline": func(*world.Process) {},
 		"watchdog": (*world.Process).Kill,
 		"sweep": func(p *world.Process) {
-			m.KillWatchdogs()
-			p.Kill()
+			p.KillUnwatched()
 			expectSuccess(m.t, m.start(m.program, "sweep").Wait())
 		},
 	}

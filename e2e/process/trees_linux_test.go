@@ -23,8 +23,7 @@ func TestEscapeeDiesHoweverTheRunEndsAndANamesakeStays(t *testing.T) {
 			"KILL":            (*world.Process).Kill,
 			"KILL of the job": func(p *world.Process) { p.SignalGroup(syscall.SIGKILL) },
 			"KILL, and a sweep": func(p *world.Process) {
-				m.KillWatchdogs()
-				p.Kill()
+				p.KillUnwatched()
 				if result := m.start(m.program, "sweep").Wait(); result.Code != 0 {
 					t.Errorf("the sweep gave %+v", result)
 				}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/reaper/reaper/internal/test/rig"
@@ -66,6 +67,20 @@ func (r Resident) Signal(signal os.Signal) {
 			_ = process.Signal(signal) // It may have ended.
 		}
 	}
+}
+
+// CutPower ends every process, and gives none the time to react to another's end.
+func (w *World) CutPower() {
+	w.t.Helper()
+	rig.Eventually(w.t, "nothing runs", func() bool {
+		residents := w.Processes()
+		for _, signal := range []os.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			for _, r := range residents {
+				r.Signal(signal)
+			}
+		}
+		return len(residents) == 0
+	})
 }
 
 // KillWatchdogs kills every watchdog, so that only a sweep can reap.

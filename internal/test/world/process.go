@@ -115,6 +115,14 @@ func (p *Process) SignalGroup(signal syscall.Signal) {
 	}
 }
 
+// KillUnwatched kills a wrapper and every watchdog, so that only a sweep can reap.
+func (p *Process) KillUnwatched() {
+	p.w.t.Helper()
+	p.Signal(syscall.SIGSTOP) // Or it would replace its watchdog.
+	p.w.KillWatchdogs()
+	p.Kill()
+}
+
 // Kill sends SIGKILL to the process alone, and waits for it.
 func (p *Process) Kill() {
 	p.w.t.Helper()

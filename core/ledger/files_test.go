@@ -224,6 +224,22 @@ func TestALongLivedListStaysSmall(t *testing.T) {
 	f.wantEntries(tracked("stays")...)
 }
 
+func TestARunsReceiptsAreFoundAnywhereInALongLog(t *testing.T) {
+	t.Parallel()
+	f, names, now := newFolder(t, nil), numbered(5000), time.Now()
+	receipts := make([]ledger.Receipt, len(names))
+	for i, name := range names {
+		receipts[i] = ledger.Receipt{Time: now.Add(time.Duration(i-len(names)) * time.Second), Run: "r<1>", Name: name, Outcome: ledger.Removed}
+	}
+	rig.Check(t, f.WriteReceipts(t.Context(), receipts))
+	for first := 0; first < len(names); first += 98 {
+		got, err := f.Receipts(t.Context(), ledger.ReceiptQuery{Run: "r<1>", Since: receipts[first].Time})
+		if rig.Check(t, err); len(got) != len(names)-first || got[0].Name != names[first] {
+			t.Fatalf("since receipt %d of %d, got %d", first, len(names), len(got))
+		}
+	}
+}
+
 func TestReceiptsSurviveATornLineAndStayBounded(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t, map[string]string{"reaper/receipts.ndjson": `{"name":"first","outcome":"removed"}` + "\n" + `{"name":"to`})

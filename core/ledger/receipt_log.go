@@ -7,7 +7,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"time"
@@ -20,6 +22,8 @@ const (
 	// receiptLogSize bounds each of the two files that hold receipts.
 	receiptLogSize = 8 << 20
 	receiptsLock   = ".receipts"
+	// receiptLag is how far a receipt's place in the log, or the log's own time, can be from the receipt's time.
+	receiptLag = time.Minute
 )
 
 func (f *Files) receiptPaths() (older, newer string) {
@@ -74,26 +78,22 @@ func (f *Files) appendReceipts(lines []byte) error {
 // Receipts implements [Store]. It passes over a line that a killed writer left torn.
 func (f *Files) Receipts(_ context.Context, query ReceiptQuery) ([]Receipt, error) {
 	var receipts []Receipt
-	// Every run that closes asks for its own, and decoding is most of the cost.
-	var run []byte
-	if query.Run != "" {
-		run, _ = json.Marshal(query.Run)
-	}
+	quoted, _ := json.Marshal(query.Run)
+	run := quoted[1 : len(quoted)-1] // A line without it need not be decoded.
 	older, newer := f.receiptPaths()
 	for _, path := range []string{older, newer} {
-		// So that one who follows the log reads nothing while it is still. File times can be seconds behind.
-		if info, err := os.Stat(path); err == nil && info.ModTime().Add(time.Minute).Before(query.Since) {
+		// So that one who follows the log reads nothing while it is still.
+		if info, err := os.Stat(path); err == nil && info.ModTime().Add(receiptLag).Before(query.Since) {
 			continue
 		}
-		file, _, err := openTrusted(path, os.O_RDONLY)
+		file, info, err := openTrusted(path, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		lines := bufio.NewScanner(file)
-		lines.Buffer(nil, receiptLogSize)
+		lines := linesFrom(file, startOf(file, info.Size(), query))
 		for lines.Scan() {
 			var receipt Receipt
 			if bytes.Contains(lines.Bytes(), run) && json.Unmarshal(lines.Bytes(), &receipt) == nil && receipt.Outcome != "" && query.matches(receipt) {
@@ -105,4 +105,23 @@ func (f *Files) Receipts(_ context.Context, query ReceiptQuery) ([]Receipt, erro
 		}
 	}
 	return receipts, nil
+}
+
+func linesFrom(file *os.File, offset int64) *bufio.Scanner {
+	lines := bufio.NewScanner(io.NewSectionReader(file, offset, math.MaxInt64-offset))
+	lines.Buffer(nil, receiptLogSize)
+	return lines
+}
+
+// startOf passes over what is too old for a query about one run, which every run makes as it closes.
+func startOf(file *os.File, size int64, query ReceiptQuery) int64 {
+	for back := int64(64 << 10); back < size && query.Run != ""; back *= 4 {
+		lines := linesFrom(file, size-back)
+		lines.Scan() // It is a part of one.
+		var next Receipt
+		if lines.Scan() && json.Unmarshal(lines.Bytes(), &next) == nil && next.Time.Add(receiptLag).Before(query.Since) {
+			return size - back
+		}
+	}
+	return 0
 }

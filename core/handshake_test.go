@@ -18,32 +18,7 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
-// hooked is a ledger in which something happens before the first drop, or the first announcement.
-type hooked struct {
-	ledger.Store
-	beforeDrop, beforeAnnounce func()
-}
-
-func (h hooked) Drop(ctx context.Context, run ledger.Run, record ledger.Record, entries []ledger.Entry) error {
-	h.beforeDrop()
-	return h.Store.Drop(ctx, run, record, entries)
-}
-
-func (h hooked) Announce(ctx context.Context, removal ledger.Removal) (func(), error) {
-	h.beforeAnnounce()
-	return h.Store.Announce(ctx, removal)
-}
-
 func nothing() {}
-
-func withHooks(beforeDrop, beforeAnnounce func()) func(*core.Options) {
-	return func(o *core.Options) {
-		o.Ledger = "hooked:"
-		o.OpenLedger = func(_ context.Context, _, cacheDir string) (ledger.Store, error) {
-			return hooked{ledger.NewFiles(cacheDir), sync.OnceFunc(beforeDrop), sync.OnceFunc(beforeAnnounce)}, nil
-		}
-	}
-}
 
 // nameless is a backend whose resources have no ids, like Docker's volumes.
 type nameless struct {
@@ -96,7 +71,7 @@ func TestAReleaseErasesNoHandOver(t *testing.T) {
 	p := newPlace(t)
 	maker := p.begin(core.BeginOptions{})
 	p.put("db", maker.Labels())
-	releaser := p.detached(withHooks(func() { p.close(maker) }, nothing), "db")
+	releaser := p.detached(withHooks(hooked{beforeDrop: sync.OnceFunc(func() { p.close(maker) })}), "db")
 	_, err := releaser.Release(t.Context(), p.names("db"))
 	rig.Check(t, err)
 	_, err = p.open(core.ModeSweep).End(t.Context(), releaser.ID(), core.EndOptions{})
@@ -113,10 +88,10 @@ func TestASlowRemoverTakesNoNewResourceOfThatName(t *testing.T) {
 		p.put("data", old.Labels())
 		_, err := p.openWith(func(o *core.Options) {
 			withNoIDs(nothing)(o)
-			withHooks(nothing, func() {
+			withHooks(hooked{beforeAnnounce: sync.OnceFunc(func() {
 				p.land("data")
 				p.put("data", live.Labels())
-			})(o)
+			})})(o)
 		}).End(t.Context(), old.ID(), core.EndOptions{})
 		rig.Check(t, err)
 		p.expect("data")

@@ -18,29 +18,8 @@ import (
 
 // These tests put one step between two others, where chance seldom would.
 
-// meddled is a ledger in which something happens just before the first change to a run.
-type meddled struct {
-	ledger.Store
-	once   sync.Once
-	before func()
-}
-
-func (m *meddled) Update(ctx context.Context, id ledger.RunID, change func(*ledger.Run) error) (ledger.Run, error) {
-	m.once.Do(m.before)
-	return m.Store.Update(ctx, id, change)
-}
-
-func withLedger(wrap func(files ledger.Store) ledger.Store) func(*core.Options) {
-	return func(options *core.Options) {
-		options.Ledger = "meddled:"
-		options.OpenLedger = func(_ context.Context, _, cacheDir string) (ledger.Store, error) {
-			return wrap(ledger.NewFiles(cacheDir)), nil
-		}
-	}
-}
-
 func beforeTheFirstMark(happen func()) func(*core.Options) {
-	return withLedger(func(files ledger.Store) ledger.Store { return &meddled{Store: files, before: happen} })
+	return withHooks(hooked{beforeUpdate: sync.OnceFunc(happen)})
 }
 
 // listed is a backend at which something happens just after each of the first listings.
@@ -83,21 +62,10 @@ func (p place) awaitRemovalOfDB() {
 	rig.Eventually(p, "the removal is under way", func() bool { return p.folder().Calls("remove", "db") > 0 })
 }
 
-// looksCounted is a ledger that counts the looks at its removals.
-type looksCounted struct {
-	ledger.Store
-	looks *atomic.Int32
-}
-
-func (l looksCounted) Removals(ctx context.Context) ([]ledger.Removal, error) {
-	defer l.looks.Add(1)
-	return l.Store.Removals(ctx)
-}
-
 // beginTracker also returns a way to start a Track of db, which returns once that waits for a removal.
 func (p place) beginTracker() (*core.Run, func(context.Context) (result chan error)) {
 	var looks atomic.Int32
-	engine := p.openWith(withLedger(func(files ledger.Store) ledger.Store { return looksCounted{files, &looks} }))
+	engine := p.openWith(withHooks(hooked{afterRemovals: func() { looks.Add(1) }}))
 	run, err := engine.Begin(p.Context(), core.BeginOptions{})
 	rig.Check(p, err)
 	return run, func(ctx context.Context) chan error {
@@ -252,17 +220,6 @@ func TestAChildThatBeginsAsItsParentEndsIsMarkedBeforeAnythingGoes(t *testing.T)
 	}
 }
 
-// addsLate is a ledger in which something happens just before names are added.
-type addsLate struct {
-	ledger.Store
-	before func(ledger.RunID)
-}
-
-func (a addsLate) Add(ctx context.Context, id ledger.RunID, record ledger.Record, entries []ledger.Entry) error {
-	a.before(id)
-	return a.Store.Add(ctx, id, record, entries)
-}
-
 func TestATrackThatASweepOvertakesAtTheDeadlineIsPastDue(t *testing.T) {
 	t.Parallel()
 	p := newPlace(t)
@@ -275,7 +232,7 @@ func TestATrackThatASweepOvertakesAtTheDeadlineIsPastDue(t *testing.T) {
 			return run.Ended != nil
 		})
 	}
-	engine := p.openWith(withLedger(func(files ledger.Store) ledger.Store { return addsLate{files, awaitMark} }))
+	engine := p.openWith(withHooks(hooked{beforeAdd: awaitMark}))
 	run, err := engine.Begin(t.Context(), core.BeginOptions{Backends: []core.Target{p.target()}, Deadline: time.Now().Add(time.Second)})
 	if err == nil {
 		err = run.Track(t.Context(), p.names("db"))

@@ -14,48 +14,12 @@ import (
 	"github.com/reaper/reaper/sdk"
 )
 
-// overtaken is a ledger in which something happens just after a run is first marked as over, and
-// something else just after the first look at the removals that follows.
-type overtaken struct {
-	ledger.Store
-	marked, looked func()
-	isMarked       atomic.Bool
-}
-
-func (o *overtaken) Update(ctx context.Context, id ledger.RunID, change func(*ledger.Run) error) (ledger.Run, error) {
-	run, err := o.Store.Update(ctx, id, change)
-	if run.Ended != nil && !o.isMarked.Swap(true) {
-		o.marked()
-	}
-	return run, err
-}
-
-func (o *overtaken) Removals(ctx context.Context) ([]ledger.Removal, error) {
-	if o.isMarked.Load() {
-		defer o.looked()
-	}
-	return o.Store.Removals(ctx)
-}
-
-// slowToTell is a ledger in which something happens just before receipts are written.
-type slowToTell struct {
-	ledger.Store
-	before func()
-}
-
-func (s slowToTell) WriteReceipts(ctx context.Context, receipts []ledger.Receipt) error {
-	s.before()
-	return s.Store.WriteReceipts(ctx, receipts)
-}
-
 // overtakenBySweep opens an engine that, whenever it ends a run, finds that a sweep has done the removing.
 // If receipts lag, the sweep has yet to write them.
 func (p place) overtakenBySweep(receiptsLag bool) *core.Engine {
 	removed, mayTell := make(chan struct{}), make(chan struct{})
 	hasRemoved, letTell := sync.OnceFunc(func() { close(removed) }), sync.OnceFunc(func() { close(mayTell) })
-	sweeper := p.openWith(withLedger(func(files ledger.Store) ledger.Store {
-		return slowToTell{files, func() { hasRemoved(); <-mayTell }}
-	}))
+	sweeper := p.openWith(withHooks(hooked{beforeReceipts: func() { hasRemoved(); <-mayTell }}))
 	var sweeping sync.WaitGroup
 	p.Cleanup(func() { letTell(); sweeping.Wait() })
 	sweep := func() {
@@ -70,8 +34,18 @@ func (p place) overtakenBySweep(receiptsLag bool) *core.Engine {
 			sweeping.Wait()
 		}
 	}
-	return p.openWith(withLedger(func(files ledger.Store) ledger.Store {
-		return &overtaken{Store: files, marked: sweep, looked: letTell}
+	var isMarked atomic.Bool
+	return p.openWith(withHooks(hooked{
+		afterUpdate: func(run ledger.Run) {
+			if run.Ended != nil && !isMarked.Swap(true) {
+				sweep()
+			}
+		},
+		afterRemovals: func() {
+			if isMarked.Load() {
+				letTell()
+			}
+		},
 	}))
 }
 

@@ -6,15 +6,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/reaper/reaper/internal/test/kuberig"
 	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/stall"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 	"github.com/reaper/reaper/sdk/plugin"
@@ -81,22 +79,8 @@ kubectl config set-context nowhere --cluster nowhere --user test`)
 			front.Intercept(hangUp)
 			return func() error { front.Intercept(nil); return nil }, nil
 		},
-		Stall: func(context.Context) (conformance.Stall, error) { return stall(front), nil },
+		Stall: func(context.Context) (conformance.Stall, error) { return stall.Requests(front.Intercept), nil },
 	})
 }
 
 func hangUp(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
-
-func stall(front *kuberig.Front) conformance.Stall {
-	var waiting atomic.Int64
-	front.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
-		waiting.Add(1)
-		defer waiting.Add(-1)
-		_, _ = io.Copy(io.Discard, r.Body)
-		<-r.Context().Done()
-	})
-	return conformance.Stall{
-		Waiting: func() (int, error) { return int(waiting.Load()), nil },
-		Resume:  func() error { front.Intercept(nil); return nil },
-	}
-}

@@ -5,13 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"sync/atomic"
 	"testing"
 
 	"github.com/reaper/reaper/internal/test/hosted"
 	"github.com/reaper/reaper/internal/test/rig"
+	"github.com/reaper/reaper/internal/test/stall"
 	"github.com/reaper/reaper/sdk"
 	"github.com/reaper/reaper/sdk/conformance"
 	"github.com/reaper/reaper/sdk/plugin"
@@ -48,7 +47,7 @@ func TestConformance(t *testing.T) {
 					server.Intercept(func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) })
 					return func() error { server.Intercept(nil); return nil }, nil
 				},
-				Stall: func(context.Context) (conformance.Stall, error) { return stall(server), nil },
+				Stall: func(context.Context) (conformance.Stall, error) { return stall.Requests(server.Intercept), nil },
 			})
 		})
 	}
@@ -66,18 +65,4 @@ func createAsClient(t testing.TB, server *hosted.Server, base string) (sdk.Ref, 
 
 func createPath(server *hosted.Server) string {
 	return map[string]string{"e2b": "/v2/sandboxes", "daytona": "/sandbox"}[server.Target]
-}
-
-func stall(server *hosted.Server) conformance.Stall {
-	var waiting atomic.Int64
-	server.Intercept(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
-		waiting.Add(1)
-		defer waiting.Add(-1)
-		_, _ = io.Copy(io.Discard, r.Body)
-		<-r.Context().Done()
-	})
-	return conformance.Stall{
-		Waiting: func() (int, error) { return int(waiting.Load()), nil },
-		Resume:  func() error { server.Intercept(nil); return nil },
-	}
 }

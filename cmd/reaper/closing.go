@@ -54,6 +54,9 @@ func closingFlags(flags *pflag.FlagSet) *closing {
 	return c
 }
 
+// isSilent means that tell would do nothing, so the leftovers need not be gathered.
+func (c *closing) isSilent() bool { return *c == closing{quiet: true} }
+
 // prepare empties the report, so that a wrong path is known at once and an old report cannot pass for the new.
 func (c *closing) prepare() error {
 	if c.reportPath == "" {

@@ -44,7 +44,9 @@ func endCommand() command {
 				if !closing.quiet || s.json {
 					err = showReport(s, report, err, fmt.Sprintf("No run matches %q. It may have been reaped already.", operands[0]))
 				}
-				closing.quiet = true // The table has said it.
+				if closing.quiet = true; closing.isSilent() { // The table has said it.
+					return err
+				}
 				return closing.tell(newLeakReport(id, brief, engine.Leftovers(ctx, id, called, report), 0), "that the run left", err)
 			}
 		},

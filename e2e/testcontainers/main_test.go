@@ -93,7 +93,8 @@ func nodeClient(u user) []string {
 	}
 	// It needs a newer Node.js than most systems have, so one may lie beside it.
 	path := filepath.Join(prefix, "node", "bin") + ":" + os.Getenv("PATH")
-	return []string{"env", "PATH=" + path, "NODE_PATH=" + filepath.Join(prefix, "node_modules"), "node", filepath.Join(rig.Root(), "e2e", "testcontainers", "testdata", "suite.js")}
+	// Beside the other packages' tests, its start can get so little of a core that it takes a minute.
+	return []string{"nice", "-n", "-15", "env", "PATH=" + path, "NODE_PATH=" + filepath.Join(prefix, "node_modules"), "node", filepath.Join(rig.Root(), "e2e", "testcontainers", "testdata", "suite.js")}
 }
 
 // confined hides the default sockets, to which a client falls back, from a command line.

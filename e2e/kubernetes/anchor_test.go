@@ -131,8 +131,9 @@ func TestARunThatGetsNoAnchorSaysSoAndGoesOn(t *testing.T) {
 	l := parallel(t)
 	l.stranger(http.MethodPost, "resourcequotas", "{metadata: {name: none}, spec: {hard: {count/jobs.batch: '0'}}}")
 	rig.Eventually(t, "the quota is in force", func() bool {
-		_, answer, _ := l.cluster.Send(http.MethodGet, l.path("resourcequotas/none"), "")
-		return strings.Contains(string(answer), `"used"`)
+		const job = "{metadata: {name: probe}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: none}]}}}}"
+		_, answer, _ := l.cluster.Send(http.MethodPost, l.path("jobs")+"?dryRun=All", job)
+		return strings.Contains(string(answer), "exceeded quota")
 	})
 	result := l.Try("run", "-b", "kubernetes", "--lease", "1m", "--", "kubectl", "create", "configmap", "ours")
 	l.wantText(result.Stderr, `the cluster will not remove the run's objects in namespace "$NS"`, "quota", "removed 1 object")

@@ -42,7 +42,10 @@ func TestAKilledHelmReleaseLeavesNothing(t *testing.T) {
 			l := parallel(t)
 			l.writeChart()
 			l.stranger(http.MethodPost, "configmaps", configMap("theirs", ""))
-			r := l.start()
+			// Helm 4 does not wait for a CRD that it installs, and fails if discovery lags, even without reaper.
+			front := l.cluster.Front(t)
+			front.Intercept(l.cluster.AwaitingCRD(l.path(widgetDefinition), l.widgetGroup()))
+			r := l.as(front.Admin).start()
 			r.sh(helm + ` install shop ./chart --disable-openapi-validation; ` + helm + ` upgrade shop ./chart --disable-openapi-validation`)
 			r.Write("empty/Chart.yaml", "{apiVersion: v2, name: empty, version: 1.0.0}")
 			r.sh(helm + ` install other ./empty --namespace $NS-new --create-namespace`)

@@ -54,7 +54,9 @@ func parallel(t *testing.T) lab {
 func (l lab) makeNamespace(name string) {
 	l.t.Helper()
 	l.cluster.Do(l.t, http.MethodPost, "/api/v1/namespaces", "metadata: {name: "+name+"}")
-	rig.Eventually(l.t, "the namespace is ready", func() bool { return l.has("/api/v1/namespaces/" + name + "/serviceaccounts/default") })
+	rig.Eventually(l.t, "the namespace is ready", func() bool {
+		return l.has(namespaces+name+"/serviceaccounts/default") && l.has(namespaces+name+"/configmaps/kube-root-ca.crt")
+	})
 }
 
 func (l lab) as(login kuberig.Login) lab {
@@ -167,7 +169,7 @@ func (l lab) path(short string) string {
 	case collection == "":
 		return short
 	case collection == "widgets":
-		return "/apis/" + l.ns + ".example.com/v1/namespaces/" + l.ns + "/" + short
+		return "/apis/" + l.widgetGroup() + "/v1/namespaces/" + l.ns + "/" + short
 	case collections[collection] != "":
 		return collections[collection] + "/namespaces/" + l.ns + "/" + short
 	}
@@ -251,5 +253,12 @@ func widget(metadata string) string {
 
 func (l lab) awaitWidgets() {
 	l.t.Helper()
-	rig.Eventually(l.t, "the CRD is served", func() bool { return l.has("widgets") && l.has("/apis/$NS.example.com/v1") })
+	l.awaitGroup(l.widgetGroup(), kuberig.Served)
+}
+
+func (l lab) widgetGroup() string { return l.ns + ".example.com" }
+
+func (l lab) awaitGroup(group string, standing kuberig.Standing) {
+	l.t.Helper()
+	rig.Eventually(l.t, group+" is "+string(standing), func() bool { return l.cluster.Shows(group, standing) })
 }

@@ -118,8 +118,9 @@ func TestWhatIsStuckIsIncompleteAndNamed(t *testing.T) {
 	l.stranger(http.MethodPatch, "configmaps/stuck", `{"metadata": {"finalizers": null}}`)
 	l.wantText(l.sweep(1, "--call-timeout", "5s"), "namespaces/$NS-own failed", "example.com/inner")
 	l.stranger(http.MethodPatch, inner+"/going", `{"metadata": {"finalizers": null}}`)
+	// The cluster looks again in its own time, and a sweep no longer waits for what has been stuck for long.
+	l.awaitGone(namespaces + "$NS-own")
 	l.wantText(l.sweep(0), "reaped")
-	l.wantGone(namespaces + "$NS-own")
 	l.AwaitNothingLeft()
 }
 

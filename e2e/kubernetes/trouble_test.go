@@ -29,15 +29,19 @@ func TestADeadWebhookForgetsNothing(t *testing.T) {
 	r.sh(`kubectl create configmap ours`)
 	r.apply("create", deadWebhook("$NS-ours"))
 	l.stranger(http.MethodPost, webhooks, deadWebhook("$NS-theirs"))
-	rig.Eventually(t, "the webhook is in force", func() bool {
-		status, _, _ := l.cluster.Send(http.MethodDelete, l.path("configmaps/ours?dryRun=All"), "")
-		return status == http.StatusInternalServerError
-	})
+	awaitDeleteGives := func(want int) {
+		rig.Eventually(t, "admission has followed the webhooks", func() bool {
+			status, _, _ := l.cluster.Send(http.MethodDelete, l.path("configmaps/ours?dryRun=All"), "")
+			return status == want
+		})
+	}
+	awaitDeleteGives(http.StatusInternalServerError)
 	r.wrapper.Kill()
 
 	l.wantText(l.sweep(1), "incomplete", "/$NS-ours removed", "configmaps/$NS/ours failed", "dead.example.com")
 	l.wantIntact("configmaps/ours", webhooks+"$NS-theirs")
 	l.stranger(http.MethodDelete, webhooks+"$NS-theirs", "")
+	awaitDeleteGives(http.StatusOK)
 	l.wantText(l.sweep(0), "reaped", "configmaps/$NS/ours removed")
 	l.AwaitNothingLeft()
 }
@@ -55,10 +59,11 @@ func TestAGroupThatDoesNotAnswerForgetsNothing(t *testing.T) {
 	l.stranger(http.MethodPost, service, `{metadata: {name: v1.dead.example.com},
   spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: $NS, name: absent}}}`)
 	t.Cleanup(func() { _, _, _ = l.cluster.Send(http.MethodDelete, service+"v1.dead.example.com", "") })
-	rig.Eventually(t, "discovery has the group", func() bool { return l.has("/apis/dead.example.com") })
+	l.awaitGroup("dead.example.com", kuberig.Stale)
 
 	l.wantText(l.sweep(1), "incomplete", "the API group dead.example.com does not answer", "/listed removed", "/ours removed")
 	l.stranger(http.MethodDelete, service+"v1.dead.example.com", "")
+	l.awaitGroup("dead.example.com", kuberig.Unlisted)
 	l.wantText(l.sweep(0), "reaped", "/labelled removed")
 	l.wantGone("widgets/listed", "widgets/labelled", "configmaps/ours")
 }

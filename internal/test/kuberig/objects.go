@@ -26,14 +26,21 @@ type Object struct {
 
 // Send makes a request as the admin, straight to the API server. A body is YAML, or for a PATCH a JSON merge patch.
 func (c *Cluster) Send(method, path, body string) (status int, answer []byte, err error) {
+	format := "application/yaml"
+	if method == http.MethodPatch {
+		format = "application/merge-patch+json"
+	}
+	return c.send(method, path, body, http.Header{"Content-Type": {format}})
+}
+
+func (c *Cluster) send(method, path, body string, header http.Header) (status int, answer []byte, err error) {
 	request, err := http.NewRequest(method, c.Admin.Server+path, strings.NewReader(body))
 	if err != nil {
 		return 0, nil, err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + c.Admin.Token}, "Content-Type": {"application/yaml"}, "User-Agent": {"stranger"}}
-	if method == http.MethodPatch {
-		request.Header.Set("Content-Type", "application/merge-patch+json")
-	}
+	header.Set("Authorization", "Bearer "+c.Admin.Token)
+	header.Set("User-Agent", "stranger")
+	request.Header = header
 	response, err := c.client.Do(request)
 	if err != nil {
 		return 0, nil, err

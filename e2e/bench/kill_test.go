@@ -146,14 +146,12 @@ func oneByOne(w *world.World, c *containers) func() {
 
 func ryuk(b *testing.B, path, reconnection string) func(*world.World, *containers) func() {
 	return func(w *world.World, c *containers) func() {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		port, err := rig.FreePort()
 		rig.Check(b, err)
-		address := listener.Addr().(*net.TCPAddr)
-		listener.Close()
-		process := w.Start(w.With(fmt.Sprint("RYUK_PORT=", address.Port), "RYUK_RECONNECTION_TIMEOUT="+reconnection).Command(path))
+		process := w.Start(w.With("RYUK_PORT="+port, "RYUK_RECONNECTION_TIMEOUT="+reconnection).Command(path))
 		var session net.Conn
 		process.Await("Ryuk listens", func() bool {
-			session, err = net.Dial("tcp", address.String())
+			session, err = net.Dial("tcp", "127.0.0.1:"+port)
 			return err == nil
 		})
 		fmt.Fprintf(session, "label=bench%%3D%s\n", c.labels["bench"])

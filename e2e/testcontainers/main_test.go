@@ -5,7 +5,6 @@ package testcontainers
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -182,11 +181,4 @@ func (u user) shell(script string) string {
 		u.t.Fatalf("%s: %+v", script, result)
 	}
 	return result.Stdout
-}
-
-func freePort(t testing.TB) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }

@@ -54,7 +54,8 @@ func TestReplayedClientsGetTheStandIn(t *testing.T) {
 
 // startRyuk starts the real one on a port of this machine.
 func (u user) startRyuk(path, reconnection string) (ryuk *world.Process, port string) {
-	port = fmt.Sprint(freePort(u.t))
+	port, err := rig.FreePort()
+	rig.Check(u.t, err)
 	ryuk = u.Start(u.With("RYUK_PORT="+port, "RYUK_RECONNECTION_TIMEOUT="+reconnection, "RYUK_RETRY_OFFSET=0s").Command(path))
 	ryuk.Await("Ryuk listens", func() bool { return strings.Contains(ryuk.Output().Stdout, "Started") })
 	return ryuk, port

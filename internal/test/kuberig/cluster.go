@@ -12,12 +12,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -89,10 +87,12 @@ func Need(t testing.TB, programs ...string) {
 // The clusters of one test binary have the same keys, so that one can stand in for another.
 var adminToken, devToken = rand.Text(), rand.Text()
 
-func launch() (*Cluster, error) {
-	ports, err := freePorts(3)
-	if err != nil {
-		return nil, err
+func launch() (_ *Cluster, err error) {
+	ports := make([]string, 3)
+	for i := range ports {
+		if ports[i], err = rig.FreePort(); err != nil {
+			return nil, err
+		}
 	}
 	dir, err := os.MkdirTemp("", "kuberig")
 	if err != nil {
@@ -144,18 +144,6 @@ func (c *Cluster) await(path, program string) error {
 	}
 	log, _ := os.ReadFile(filepath.Join(c.dir, program+".log"))
 	return fmt.Errorf("%s did not come up:\n%s", program, log[max(0, len(log)-4000):])
-}
-
-func freePorts(n int) (ports []string, err error) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	}
-	return ports, nil
 }
 
 func (c *Cluster) close() {

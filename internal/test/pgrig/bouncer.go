@@ -27,9 +27,9 @@ func (s *Server) Bouncer(t testing.TB) (ledger func(testing.TB) string) {
 			rig.Missing(t, "needs pgbouncer")
 		}
 	}
-	address, err := freeAddress()
+	port, err := rig.FreePort()
 	rig.Check(t, err)
-	_, port, _ := net.SplitHostPort(address)
+	address := "127.0.0.1:" + port
 	_, serverPort, _ := net.SplitHostPort(s.Address)
 	dir, err := os.MkdirTemp(s.dir, "bouncer")
 	rig.Check(t, err)

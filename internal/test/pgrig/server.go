@@ -10,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -135,11 +133,12 @@ func launch(programs string) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) supervise(programs string) (err error) {
-	if s.Address, err = freeAddress(); err != nil {
+func (s *Server) supervise(programs string) error {
+	port, err := rig.FreePort()
+	if err != nil {
 		return err
 	}
-	_, port, _ := net.SplitHostPort(s.Address)
+	s.Address = "127.0.0.1:" + port
 	cmd := exec.Command("/bin/sh", "-c", supervisor, "sh", s.dir, port)
 	cmd.Env, cmd.Dir = []string{"PATH=" + programs + ":" + path}, "/"
 	if cmd.SysProcAttr, err = serverProcess(); err != nil {
@@ -158,18 +157,6 @@ func (s *Server) supervise(programs string) (err error) {
 	}
 	s.supervisor, s.answers = cmd, bufio.NewScanner(answers)
 	return cmd.Start()
-}
-
-// freeAddress stays below the ports that the kernel hands out, so that none of the machine's
-// connections takes it while the server is stopped.
-func freeAddress() (address string, err error) {
-	for range 100 {
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+mathrand.IntN(12000))); err == nil {
-			return listener.Addr().String(), listener.Close()
-		}
-	}
-	return "", err
 }
 
 func (s *Server) obey(command string) error {

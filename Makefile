@@ -19,9 +19,10 @@ demo:
 	$(BUILD) $(filter-out %-kubernetes,$(wildcard ./cmd/*))
 	go run ./internal/demo bin
 
-# Most tests wait on other processes, so more of them run at once than there are cores. The linter vets.
+# Most tests wait on other processes, so more run at once than there are cores. Many more would starve their servers.
+# The linter vets.
 test:
-	go test -count=1 -vet=off -p $$(($(CORES) + 1)) -parallel 6 ./...
+	go test -count=1 -vet=off -p $$(($(CORES) + 1)) -parallel 3 ./...
 
 torture:
 	go test -count=1 -v -timeout 2h ./core/internal/sim -run TestSeeds -seeds 5000 -first $(SEED)

@@ -10,7 +10,7 @@ import (
 // hooked is a ledger in which something happens at each of some calls. Any hook may be nil.
 type hooked struct {
 	ledger.Store
-	beforeUpdate, beforeDrop, beforeAnnounce, beforeReceipts, afterRemovals func()
+	beforeUpdate, beforeDrop, beforeForget, beforeAnnounce, beforeReceipts, afterRemovals func()
 
 	beforeAdd   func(ledger.RunID)
 	afterUpdate func(ledger.Run)
@@ -51,6 +51,11 @@ func (h hooked) Add(ctx context.Context, id ledger.RunID, record ledger.Record, 
 func (h hooked) Drop(ctx context.Context, run ledger.Run, record ledger.Record, entries []ledger.Entry) error {
 	callHook(h.beforeDrop)
 	return h.Store.Drop(ctx, run, record, entries)
+}
+
+func (h hooked) Forget(ctx context.Context, run ledger.Run) error {
+	callHook(h.beforeForget)
+	return h.Store.Forget(ctx, run)
 }
 
 func (h hooked) Announce(ctx context.Context, removal ledger.Removal) (func(), error) {

@@ -201,7 +201,11 @@ func (f *Files) Update(ctx context.Context, id RunID, change func(*Run) error) (
 		if run, err = f.getToWrite(ctx, id); err != nil {
 			return err
 		}
+		before := slices.Clone(run.Records)
 		if err := change(&run); err != nil {
+			return err
+		}
+		if err := f.checkDone(ctx, run, before); err != nil {
 			return err
 		}
 		if run.Ended == nil {

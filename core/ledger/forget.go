@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Forget implements [Store].
@@ -22,7 +23,7 @@ func (f *Files) Forget(ctx context.Context, run Run) error {
 			if len(now.Records) > len(run.Records) {
 				return fmt.Errorf("run %s %w", run.ID, ErrChanged)
 			}
-			if err := f.retire(now); err != nil {
+			if err := f.retire(ctx, now); err != nil {
 				return err
 			}
 		}
@@ -44,14 +45,22 @@ func (f *Files) Forget(ctx context.Context, run Run) error {
 
 // retire calls every record done before the run's marks go. Killed just after that, the run would
 // otherwise be reaped again, with nothing left to say what it had disowned.
-func (f *Files) retire(run Run) error {
+func (f *Files) retire(ctx context.Context, run Run) error {
 	if _, err := os.Lstat(f.ownerPath(run.ID, marksExt)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+	before := slices.Clone(run.Records)
 	for i := range run.Records {
 		run.Records[i].Done = true
 	}
+	if err := f.checkDone(ctx, run, before); err != nil {
+		return err
+	}
 	return f.writeOwner(run)
+}
+
+func (f *Files) checkDone(ctx context.Context, run Run, before []Record) error {
+	return CheckDone(before, run.Records, func(record Record) ([]Entry, error) { return f.Entries(ctx, run, record) })
 }
 
 // removeRecords takes the lists first: left without their record, they would be kept for ever.

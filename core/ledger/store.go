@@ -17,7 +17,7 @@ var (
 	ErrNotFound = errors.New("is not in the ledger")
 	// ErrEnded means that a run is over, and can take no more names.
 	ErrEnded = errors.New("has ended")
-	// ErrChanged means that a run gained a record since it was read.
+	// ErrChanged means that a run gained a record or a part since it was read.
 	ErrChanged = errors.New("has changed since it was read")
 )
 
@@ -90,7 +90,7 @@ type removalStore interface {
 }
 
 // Amender is a [Store] in which a run that has ended can still gain names: those of the parts of
-// what it covers, which its remover finds out.
+// what it covers, which its remover finds out. Its Update and Forget obey [CheckDone].
 type Amender interface {
 	// Amend is Add for a record that the run has, whether or not it has ended.
 	Amend(ctx context.Context, id RunID, record Record, entries []Entry) error

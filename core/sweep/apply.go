@@ -144,6 +144,9 @@ func (r *remover) account(ctx context.Context, verdicts []*verdict, b batch) (re
 			r.receipted[result], news = true, append(news, result)
 		}
 	}
+	for _, ref := range b.relisted {
+		done = append(done, r.own.Names.Entries(ref)...)
+	}
 	ctx = context.WithoutCancel(ctx)
 	if err := r.pass.receipts(ctx, r.about, news); err != nil {
 		return results, err

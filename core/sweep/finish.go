@@ -41,6 +41,15 @@ func (f *family) finish(ctx context.Context, m *member) {
 			err = p.markDone(ctx, m.run.ID, done)
 		}
 	})
+	// A racing remover has listed a part, so the family's next round looks again.
+	if errors.Is(err, ledger.ErrChanged) && p.patient {
+		for _, r := range records {
+			if r.result.Outcome == ledger.Reaped {
+				r.result = RecordResult{}
+			}
+		}
+		return
+	}
 	if m.stage = reaped; forget && err == nil {
 		m.stage = forgotten
 	}

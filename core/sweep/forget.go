@@ -54,6 +54,9 @@ func (p *pass) clean(ctx context.Context, m *member) {
 // forceOut gives up a record that is stuck.
 func (p *pass) forceOut(ctx context.Context, run ledger.Run, record ledger.Record, result RecordResult) RecordResult {
 	names, err := p.giveUp(ctx, run, []ledger.Record{record}, subject{run: run.ID, record: record, reason: ledger.Forced}, result.Detail)
+	if err == nil {
+		err = p.dropParts(ctx, run, record)
+	}
 	if err != nil {
 		result.Outcome, result.Detail = ledger.Incomplete, err.Error()
 		return result
@@ -61,6 +64,15 @@ func (p *pass) forceOut(ctx context.Context, run ledger.Run, record ledger.Recor
 	result.Resources = append(slices.DeleteFunc(result.Resources, func(r ResourceResult) bool { return !r.isGone() }), names...)
 	result.Outcome, result.Reason = ledger.Cleaned, ledger.Forced
 	return result
+}
+
+// dropParts lets a record be finished, which the ledger refuses while it lists one.
+func (p *pass) dropParts(ctx context.Context, run ledger.Run, record ledger.Record) error {
+	entries, err := p.store.Entries(ctx, run, record)
+	if err != nil {
+		return err
+	}
+	return p.store.Drop(ctx, run, record, ledger.Parts(entries))
 }
 
 // giveUp saves the names of some records in receipts.

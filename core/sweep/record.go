@@ -97,8 +97,7 @@ func (r *reaping) look(ctx context.Context) (failure error) {
 		if !whole {
 			failure = cmp.Or(failure, fmt.Errorf("%ss: %w", kind, err))
 		}
-		absent = slices.DeleteFunc(absent, func(ref sdk.Ref) bool { return !final || r.seen.isGone(ref) })
-		results, err := r.remover.remove(ctx, batch{found: found, absent: absent, final: final})
+		results, err := r.remover.remove(ctx, r.batchOf(found, absent, final))
 		if whole {
 			r.seen.noteVanished(kind, found)
 		}
@@ -112,6 +111,20 @@ func (r *reaping) look(ctx context.Context) (failure error) {
 		}
 	}
 	return failure
+}
+
+func (r *reaping) batchOf(found []sdk.Resource, absent []sdk.Ref, final bool) batch {
+	b := batch{found: found, final: final}
+	for _, ref := range absent {
+		switch {
+		case !final:
+		case r.seen.isGone(ref):
+			b.relisted = append(b.relisted, ref)
+		default:
+			b.absent = append(b.absent, ref)
+		}
+	}
+	return b
 }
 
 func (r *reaping) readNames(ctx context.Context) (err error) {

@@ -50,6 +50,8 @@ func (p *pass) newRemover(conn *dispatch.Conn, intent decide.Intent, own decide.
 type batch struct {
 	found  []sdk.Resource
 	absent []sdk.Ref
+	// relisted have had their result, and a racing remover has listed them again.
+	relisted []sdk.Ref
 	// final means that no create can land any more, so spared names can leave the ledger too.
 	final bool
 }

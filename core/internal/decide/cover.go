@@ -41,7 +41,7 @@ const (
 	// Held names were only used by the run. It keeps them alive, and removes one only if it inherits it.
 	Held Note = "(held) "
 	// Part names came with a resource that the run has removed, whatever their age seems to be.
-	Part Note = "(part) "
+	Part Note = ledger.PartNote
 )
 
 // On returns the entries that list a resource with the note.

@@ -106,6 +106,13 @@ func (s *store) Entries(ctx context.Context, run ledger.Run, record ledger.Recor
 	return collect(ctx, s, pgx.RowToStructByName[ledger.Entry], selectEntries+` ORDER BY seq`, storable(run.ID), record.Index)
 }
 
+func checkDone(ctx context.Context, tx pgx.Tx, id ledger.RunID, before, after []ledger.Record) error {
+	return ledger.CheckDone(before, after, func(record ledger.Record) ([]ledger.Entry, error) {
+		rows, _ := tx.Query(ctx, selectEntries, storable(id), record.Index) // The rows carry the error.
+		return pgx.CollectRows(rows, pgx.RowToStructByName[ledger.Entry])
+	})
+}
+
 func (s *store) Lookup(ctx context.Context, run ledger.Run, record ledger.Record, kind sdk.Kind, names []string) ([]ledger.Entry, error) {
 	return collect(ctx, s, pgx.RowToStructByName[ledger.Entry], selectEntries+` AND kind = $3 AND name = ANY($4)`,
 		storable(run.ID), record.Index, storable(kind), allStorable(names))

@@ -184,7 +184,11 @@ func (s *store) Update(ctx context.Context, id ledger.RunID, change func(*ledger
 		if run, err = s.lock(ctx, tx, id); err != nil {
 			return err
 		}
+		before := slices.Clone(run.Records)
 		if err := change(&run); err != nil {
+			return err
+		}
+		if err := checkDone(ctx, tx, id, before, run.Records); err != nil {
 			return err
 		}
 		return save(ctx, tx, run)
@@ -198,8 +202,13 @@ func (s *store) Forget(ctx context.Context, run ledger.Run) error {
 		if err != nil {
 			return err
 		}
-		if now.Flaw == nil && len(now.Records) > len(run.Records) {
-			return fmt.Errorf("run %s %w", run.ID, ledger.ErrChanged)
+		if now.Flaw == nil {
+			if len(now.Records) > len(run.Records) {
+				return fmt.Errorf("run %s %w", run.ID, ledger.ErrChanged)
+			}
+			if err := checkDone(ctx, tx, run.ID, now.Records, nil); err != nil {
+				return err
+			}
 		}
 		_, err = tx.Exec(ctx, `DELETE FROM reaper_runs WHERE id = $1`, run.ID)
 		return err

@@ -28,6 +28,7 @@ func Test(t *testing.T, newLedger NewLedger) {
 		"a lease lapses and is renewed":         lease,
 		"an ended run takes nothing more":       endedRun,
 		"forget refuses a changed run":          forget,
+		"a record with a part is not finished":  partsHoldARecord,
 		"a full run can still end":              fullRun,
 		"records merge":                         recordsMerge,
 		"bad names are refused whole":           badNames,

@@ -147,6 +147,36 @@ func endedRun(t *testing.T, a, b ledger.Store) {
 	Want(t, "entries", Entries(t, a, "r1"), Sandboxes("", "web")...)
 }
 
+func partsHoldARecord(t *testing.T, a, b ledger.Store) {
+	ctx := t.Context()
+	create(t, a, "r1")
+	for _, endpoint := range []string{"with", "without"} {
+		rig.Check(t, a.Add(ctx, "r1", Docker(endpoint), Sandboxes(ledger.Adopted, "web")))
+	}
+	run := End(t, a, "r1")
+	part := Sandboxes(ledger.Tracked, "part")
+	// A kill between two writes can leave a note with no name.
+	notes := Sandboxes(ledger.Disowned, ledger.PartNote+"part", ledger.PartNote+"unlisted")
+	rig.Check(t, a.(ledger.Amender).Amend(ctx, "r1", run.Records[0], append(notes, part...)))
+	finish := func(record int) error {
+		_, err := b.Update(ctx, "r1", func(run *ledger.Run) error {
+			run.Records[record].Done = true
+			return nil
+		})
+		return err
+	}
+	WantError(t, "Forget", b.Forget(ctx, run), ledger.ErrChanged)
+	WantError(t, "Update", finish(0), ledger.ErrChanged)
+	rig.Check(t, finish(1))
+	now := Get(t, a, "r1")
+	Want(t, "done", []bool{now.Records[0].Done, now.Records[1].Done}, false, true)
+	WantError(t, "Amend", a.(ledger.Amender).Amend(ctx, "r1", run.Records[1], part), ledger.ErrNotFound)
+
+	rig.Check(t, a.Drop(ctx, run, run.Records[0], part))
+	rig.Check(t, b.Forget(ctx, run))
+	Want(t, "runs", IDs(t, a, ledger.Query{}))
+}
+
 func forget(t *testing.T, a, b ledger.Store) {
 	ctx := t.Context()
 	create(t, a, "r1", "r2")

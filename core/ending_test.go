@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/reaper/reaper/core"
+	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/core/liveness"
 	"github.com/reaper/reaper/internal/flock"
 	"github.com/reaper/reaper/internal/test/filebackend"
@@ -198,4 +199,35 @@ func TestWhatIsDisownedStaysHoweverItsEndpointIsSpelled(t *testing.T) {
 	rig.Check(t, err)
 	p.close(run)
 	p.expect("kept")
+}
+
+func TestATreeThatGoesAtTheSecondLookCouldCreateUntilThen(t *testing.T) {
+	t.Parallel()
+	p, trees := newPlace(t), newPlace(t)
+	trees.faults(filebackend.Faults{Settle: 10 * time.Millisecond, Stuck: map[string]bool{"tree": true}})
+	var wentAt time.Time
+	engine := p.openWith(func(o *core.Options) {
+		o.Backends = map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
+		o.Progress = func(result core.ResourceResult) {
+			if result.Outcome == core.Failed {
+				trees.faults(filebackend.Faults{})
+			} else if result.Name == "tree" {
+				wentAt = time.Now()
+			}
+		}
+	})
+	id, err := engine.BeginDetached(t.Context(), 0, core.BeginOptions{
+		Deadline: time.Now().Add(time.Hour), Backends: []core.Target{p.target(), core.Target("process:" + trees.folder())},
+	})
+	rig.Check(t, err)
+	trees.put("tree", sdk.Labels{sdk.LabelRun: string(id)})
+	// The end of this one is what calls for a second look.
+	trees.put("other", sdk.Labels{sdk.LabelRun: string(id)})
+	_, err = engine.End(t.Context(), id, core.EndOptions{})
+	rig.Check(t, err)
+	trees.expect()
+	run, err := ledger.NewFiles(p.cache()).Get(t.Context(), id)
+	if rig.Check(t, err); wentAt.IsZero() || run.Ended.TreesEnded.Before(wentAt) {
+		t.Errorf("the tree went at %s, but the mark is %+v", wentAt, run.Ended)
+	}
 }

@@ -130,6 +130,17 @@ func (f *family) see(m *member, look decide.TreeLook) (ledger.Run, decide.Trees)
 	return run, f.trees
 }
 
+// noteLateKills is for a tree that outlasted the first look and went at a later one. The pass that
+// finishes the run will find no trace of it.
+func (f *family) noteLateKills(ctx context.Context, m *member) {
+	for _, r := range f.records[m.run.ID] {
+		if _, trees := f.see(m, decide.TreeLook{}); trees.Standing && decide.IsTrees(r.record) && r.seen.killedAt.After(trees.Ended) {
+			f.see(m, decide.TreeLook{Killed: true, At: r.seen.killedAt})
+			f.noteTrees(ctx, m)
+		}
+	}
+}
+
 // noteTrees stores when the trees ended, since a later pass counts from then. A child's owner is
 // often in one of them, so it is judged again.
 func (f *family) noteTrees(ctx context.Context, m *member) {

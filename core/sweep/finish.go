@@ -17,6 +17,7 @@ func (f *family) finish(ctx context.Context, m *member) {
 	if m.stage != marked || slices.ContainsFunc(records, isOpen) || slices.ContainsFunc(m.children, func(c *member) bool { return f.members[c.run.ID] != nil && c.stage == marked }) {
 		return
 	}
+	f.noteLateKills(ctx, m)
 	f.mu.Lock()
 	remains, err := decide.Remains{Mark: *m.run.Ended, Trees: f.trees}, f.noteErr
 	f.mu.Unlock()

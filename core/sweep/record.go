@@ -68,7 +68,7 @@ func (r *reaping) firstLook(ctx context.Context) {
 	}
 	// By the run's own mark: another tree's end says nothing of these.
 	r.family.mu.Lock()
-	look := decide.TreeLook{Run: *r.member.run.Ended, Killed: r.seen.killed, Listed: r.listed}
+	look := decide.TreeLook{Run: *r.member.run.Ended, Killed: !r.seen.killedAt.IsZero(), Listed: r.listed}
 	r.family.mu.Unlock()
 	unreached, _ := errors.AsType[dispatch.OutOfReach](r.err)
 	if !r.record.Done && unreached.Reason != ledger.WaitingElsewhere {

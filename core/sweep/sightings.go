@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"time"
 
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/sdk"
@@ -13,8 +14,8 @@ type sightings struct {
 	places  map[sdk.Ref]int
 	// recovered means that something failed at one look, and was gone by a later one.
 	recovered bool
-	// killed means that something was removed which may have been running.
-	killed bool
+	// killedAt is when something was last removed which may have been running.
+	killedAt time.Time
 }
 
 func (s *sightings) has(match func(ResourceResult) bool) bool {
@@ -51,7 +52,9 @@ func (s *sightings) note(found []sdk.Resource, results []ResourceResult) {
 	}
 	for _, result := range results {
 		state, wasFound := states[result.Ref]
-		s.killed = s.killed || result.isGone() && wasFound && state != sdk.Stopped
+		if result.isGone() && wasFound && state != sdk.Stopped {
+			s.killedAt = now()
+		}
 		i, met := s.places[result.Ref]
 		if !met {
 			i, s.results = len(s.results), append(s.results, result)

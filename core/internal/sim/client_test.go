@@ -169,7 +169,11 @@ func (c *client) make(n name, t *thing) {
 
 func (c *client) create() {
 	n := c.sharedName()
-	c.do(func() { delete(c.model.disowned, n) }, "will create", n)
+	c.do(func() {
+		delete(c.model.disowned, n)
+		c.model.creatingSince = time.Now()
+	}, "will create", n)
+	defer func() { c.model.creatingSince = time.Time{} }()
 	if c.timed("Create", func() error {
 		return second(c.run.Create(c.ctx, c.target(), sdk.CreateRequest{Kind: n.kind, Name: n.name}))
 	}) == nil {

@@ -42,11 +42,14 @@ func (w *world) tell(narrator *process) {
 	narrator.do(func() { w.calm = true }, "calms down")
 	time.Sleep(3 * lease)
 
-	plan, swept := w.sweepNow(narrator, true), w.sweepNow(narrator, false)
+	plan, doubted := w.sweepNow(narrator, true)
+	swept, _ := w.sweepNow(narrator, false)
 	narrator.do(func() {
 		// A plan writes no hand-over, so it may list what one run hands to its kin just before another reaps.
 		if w.traits.keeps {
 			plan = slices.DeleteFunc(plan, func(removal string) bool { return !slices.Contains(swept, removal) })
+			// For the same reason, what it is in doubt about may be free by the sweep's second look.
+			swept = slices.DeleteFunc(swept, func(removal string) bool { return doubted[removal] && !slices.Contains(plan, removal) })
 		}
 		// The sweep spares what has the label of a run that it has just forgotten, and a plan forgets none.
 		for _, t := range w.existing(func(t *thing) bool { return w.everDisowned[t.name()] && t.Labels[sdk.LabelRun] != "" }) {
@@ -83,24 +86,26 @@ func (w *world) hire(role string, script func(*process)) *process {
 	return p
 }
 
-// sweepNow returns what a sweep has removed.
-func (w *world) sweepNow(narrator *process, dryRun bool) []string {
-	removed := map[string]bool{}
+// sweepNow returns what a sweep has removed, and what it was in doubt about.
+func (w *world) sweepNow(narrator *process, dryRun bool) ([]string, map[string]bool) {
+	removed, doubted := map[string]bool{}, map[string]bool{}
 	narrator.do(func() {
 		w.hire("sweeper", func(p *process) {
 			defer p.open(core.ModeSweep)()
 			report, _ := p.engine.Sweep(p.ctx, core.SweepOptions{DryRun: dryRun})
 			for _, record := range report.Runs {
 				for _, r := range record.Resources {
-					if r.Outcome == core.Removed {
-						removed[fmt.Sprint(w.placeOf(record.Endpoint), r.Ref)] = true
+					if what := fmt.Sprint(w.placeOf(record.Endpoint), r.Ref); r.Outcome == core.Removed {
+						removed[what] = true
+					} else if r.Reason == ledger.InDoubt {
+						doubted[what] = true
 					}
 				}
 			}
 		}).planning = dryRun
 	}, "sweeps")
 	w.working.Wait()
-	return slices.Sorted(maps.Keys(removed))
+	return slices.Sorted(maps.Keys(removed)), doubted
 }
 
 var mischief = []func(*world){

@@ -40,7 +40,7 @@ type run struct {
 	parent           *run
 	deadline         time.Time
 	lease            time.Duration
-	renewed          time.Time
+	began, renewed   time.Time
 	begun, forgotten bool
 	// called means that someone has asked for its end.
 	called            bool
@@ -52,6 +52,8 @@ type run struct {
 	lingers bool
 	// closingSince is when its client began to close it.
 	closingSince time.Time
+	// creatingSince is when the Create began that its client is in.
+	creatingSince time.Time
 	// wipedAt is when it last vanished with the ledger, and lost that nobody had a copy.
 	wipedAt time.Time
 	lost    bool
@@ -76,7 +78,7 @@ func (t *thing) name() name { return name{t.place, t.Kind, t.Name} }
 
 func (w *world) register(p *process, stored ledger.Run) {
 	r := &run{
-		id: stored.ID, client: p, parent: w.run(stored.Parent), deadline: stored.Deadline, lease: stored.Lease, renewed: time.Now(),
+		id: stored.ID, client: p, parent: w.run(stored.Parent), deadline: stored.Deadline, lease: stored.Lease, began: time.Now(), renewed: time.Now(),
 		names: map[name]time.Time{}, teams: map[name]time.Time{}, used: map[*thing]time.Time{}, letGo: map[name]bool{}, disowned: map[name]time.Time{},
 	}
 	r.lingers = stored.About.Name == lingerName && stored.Keeps == nil
@@ -149,7 +151,12 @@ func (p *process) checkRemoval(t *thing, announced []*announcement) {
 	// A stated limit: nobody can wait for a removal whose announcement has been wiped.
 	isUnannounced := slices.ContainsFunc(announced, func(a *announcement) bool { return !a.at.After(w.wipedAt) })
 	for _, r := range w.runs {
-		if _, held := r.holds(t); held && (!r.isExposed(p) && !isUnannounced || t.maker == r && w.isPrivate(t)) {
+		_, held := r.holds(t)
+		// A stated limit: mode off announces nothing in a ledger that it found empty.
+		cameLater := p.off && len(announced) == 0 && r.began.After(p.started)
+		// A Create that cannot list what it has made takes it back, and fails.
+		isUndone := p == r.client && t.maker == r && !r.creatingSince.IsZero() && t.Created.After(r.creatingSince)
+		if held && !cameLater && !isUndone && (!r.isExposed(p) && !isUnannounced || t.maker == r && w.isPrivate(t)) {
 			taken("which run %s holds", r.id)
 		}
 	}

@@ -105,6 +105,9 @@ func TestNestedTreesAgreeOnWhatIsSpared(t *testing.T) {
 					ctx, cancel := context.WithTimeout(s.Context(), rig.Patience)
 					defer cancel()
 					rig.Check(s, s.backend.RemoveByName(ctx, sdk.Ref{Kind: sdk.Sandbox, Name: name}))
+					if name == "outer" { // At a deadline its starter may come second, and find the record deleted.
+						rig.Check(s, outer.End(ctx))
+					}
 				}
 				s.wantAlive(inners)
 				s.wantGone(owner, other)

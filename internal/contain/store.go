@@ -30,7 +30,7 @@ func (s store) create(r *record) (*os.File, error) {
 		return nil, err
 	}
 	r.path = s.path(r.Name)
-	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(r.path, os.O_RDWR|os.O_APPEND|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("there is a process tree called %q already", r.Name)
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -175,6 +176,11 @@ func (t *Tree) End(ctx context.Context) error {
 		t.cutShort = t.cutShort || len(saved.Ended) > 0 // Another remover notes these before its TERM, and Warned after.
 	} else if r.path != "" {
 		t.cutShort = true // Another remover has been here.
+		// The deleted file is still open, and nothing else says what inner trees have asked to spare.
+		data, _ := io.ReadAll(io.NewSectionReader(t.held, 0, largestRecord))
+		if saved, err := parseRecord(data); err == nil {
+			r.InnerSpare, r.Spared = saved.InnerSpare, saved.Spared
+		}
 	}
 	starter := firsthand{outputs: t.outputs}
 	select {

@@ -250,7 +250,7 @@ func TestWhatATreeCreatesUnderATrackedNameBeforeItIsKilledIsRemoved(t *testing.T
 	t.Parallel()
 	p, trees := newPlace(t), newPlace(t)
 	run, err := p.openWith(func(o *core.Options) {
-		o.Backends = map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
+		withTrees(o)
 		o.Progress = p.afterRemoving("tree", "db", nil)
 	}).Begin(t.Context(), core.BeginOptions{Backends: []core.Target{core.Target("process:" + trees.folder())}})
 	rig.Check(t, err)

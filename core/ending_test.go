@@ -31,6 +31,20 @@ func (p place) openWith(change func(*core.Options)) *core.Engine {
 	return engine
 }
 
+// withTrees has a second folder of the file-backed backend stand for process trees.
+func withTrees(o *core.Options) {
+	o.Backends = map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
+}
+
+// force ends a run that is stuck, and checks that it is given up.
+func (p place) force(run *core.Run) {
+	p.Helper()
+	report, err := p.open(core.ModeSweep).End(p.Context(), run.ID(), core.EndOptions{Force: true})
+	if err != nil || report.Runs[0].Outcome != "cleaned" {
+		p.Errorf("got %+v, %v", report, err)
+	}
+}
+
 // afterRemoving returns a Progress that makes a sandbox the moment that another has gone.
 func (p place) afterRemoving(gone, made string, labels sdk.Labels) func(core.ResourceResult) {
 	var once sync.Once
@@ -90,8 +104,7 @@ func TestWhatATreeCreatesUntilItIsKilledIsRemoved(t *testing.T) {
 	t.Parallel()
 	p, trees := newPlace(t), newPlace(t)
 	p.faults(filebackend.Faults{Settle: 2 * time.Second})
-	withTrees := map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
-	owner := p.openWith(func(o *core.Options) { o.Backends = withTrees })
+	owner := p.openWith(withTrees)
 	run, err := owner.Begin(t.Context(), core.BeginOptions{Backends: []core.Target{p.target(), core.Target("process:" + trees.folder())}})
 	rig.Check(t, err)
 	trees.put("tree", run.Labels())
@@ -103,7 +116,8 @@ func TestWhatATreeCreatesUntilItIsKilledIsRemoved(t *testing.T) {
 	p.put("made-since", run.Labels())
 	trees.faults(filebackend.Faults{})
 	sweeper := p.openWith(func(o *core.Options) {
-		o.Backends, o.Progress = withTrees, p.afterRemoving("made-since", "in-flight", run.Labels())
+		withTrees(o)
+		o.Progress = p.afterRemoving("made-since", "in-flight", run.Labels())
 	})
 	_, err = sweeper.Sweep(t.Context(), core.SweepOptions{})
 	rig.Check(t, err)
@@ -207,7 +221,7 @@ func TestATreeThatGoesAtTheSecondLookCouldCreateUntilThen(t *testing.T) {
 	trees.faults(filebackend.Faults{Settle: 10 * time.Millisecond, Stuck: map[string]bool{"tree": true}})
 	var wentAt time.Time
 	engine := p.openWith(func(o *core.Options) {
-		o.Backends = map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
+		withTrees(o)
 		o.Progress = func(result core.ResourceResult) {
 			if result.Outcome == core.Failed {
 				trees.faults(filebackend.Faults{})

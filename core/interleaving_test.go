@@ -275,9 +275,6 @@ func TestEverySweepCountsTheSettleTimeFromTheEndOfTheTree(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p, trees := newPlace(t), newPlace(t)
 			p.faults(filebackend.Faults{Settle: time.Hour})
-			withTrees := func(o *core.Options) {
-				o.Backends = map[string]sdk.Opener{"files": filebackend.Open, "process": filebackend.Open}
-			}
 			beginner := p.openWith(withTrees)
 			id, err := beginner.BeginDetached(t.Context(), 0, core.BeginOptions{
 				Deadline: time.Now().Add(time.Hour), Backends: []core.Target{p.target(), core.Target("process:" + trees.folder())},

@@ -56,10 +56,7 @@ func TestForceGivesUpAPartThatIsStuck(t *testing.T) {
 	p.put("part", nil)
 	p.listPart(run.ID(), "part")
 	p.faults(filebackend.Faults{Stuck: map[string]bool{"part": true}})
-	report, err := p.open(core.ModeSweep).End(t.Context(), run.ID(), core.EndOptions{Force: true})
-	if err != nil || report.Runs[0].Outcome != core.Cleaned {
-		t.Errorf("got %+v, %v", report, err)
-	}
+	p.force(run)
 	p.close(run)
 	p.expect("part")
 	p.awaitEmptyLedger()

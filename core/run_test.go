@@ -228,10 +228,7 @@ func TestNothingIsTouchedAtAnEndpointWhoseIdentityChanged(t *testing.T) {
 	if _, err := run.Close(t.Context()); err == nil {
 		t.Error("Close succeeded")
 	}
-	report, err := p.open(core.ModeSweep).End(t.Context(), run.ID(), core.EndOptions{Force: true})
-	if err != nil || report.Runs[0].Outcome != "cleaned" {
-		t.Errorf("got %+v, %v", report, err)
-	}
+	p.force(run)
 	p.expect("db")
 	p.awaitEmptyLedger()
 }

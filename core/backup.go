@@ -11,8 +11,12 @@ import (
 	"github.com/reaper/reaper/internal/flock"
 )
 
-// copyPatience is the most that a stalled keeper holds up a call.
-const copyPatience = 10 * time.Second
+const (
+	// copyPatience is the most that a stalled keeper holds up a call.
+	copyPatience = 10 * time.Second
+	// wipePatience is how long a run must stay missing for a command that is starting to be ended.
+	wipePatience = 2 * time.Second
+)
 
 // keepCopy sees to it that the run outlasts a wiped cache folder.
 func (r *Run) keepCopy() (stop func()) {

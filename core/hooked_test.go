@@ -14,6 +14,8 @@ type hooked struct {
 
 	beforeAdd   func(ledger.RunID)
 	afterUpdate func(ledger.Run)
+	// hides makes a Get find nothing.
+	hides func() bool
 }
 
 func withHooks(h hooked) func(*core.Options) {
@@ -30,6 +32,13 @@ func callHook(hook func()) {
 	if hook != nil {
 		hook()
 	}
+}
+
+func (h hooked) Get(ctx context.Context, id ledger.RunID) (ledger.Run, error) {
+	if h.hides != nil && h.hides() {
+		return ledger.Run{}, ledger.ErrNotFound
+	}
+	return h.Store.Get(ctx, id)
 }
 
 func (h hooked) Update(ctx context.Context, id ledger.RunID, change func(*ledger.Run) error) (ledger.Run, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/reaper/reaper/core/internal/dispatch"
 	"github.com/reaper/reaper/core/ledger"
 	"github.com/reaper/reaper/internal/flock"
+	"github.com/reaper/reaper/internal/sleep"
 	"github.com/reaper/reaper/sdk"
 )
 
@@ -91,6 +92,13 @@ func (r *Run) checkOpen(ctx context.Context) error {
 		return nil
 	}
 	stored, err := r.engine.sweeper.Store.Get(ctx, r.ID())
+	// Until a wipe has got further than the run's file, it looks like a reap.
+	for until := time.Now().Add(wipePatience); errors.Is(err, ErrNotFound) && r.pastDue() == nil && time.Now().Before(until); {
+		if sleep.For(ctx, wipePatience/20) != nil {
+			break
+		}
+		stored, err = r.engine.sweeper.Store.Get(ctx, r.ID())
+	}
 	if errors.Is(err, ErrNotFound) || err == nil && stored.Ended != nil {
 		return cmp.Or(r.pastDue(), stored.CheckOpen(), r.reapedErr())
 	}

@@ -274,3 +274,29 @@ func FuzzLocateCgroup(f *testing.F) {
 		}
 	})
 }
+
+func TestARecordThatIsLostAsItsTreeStartsMustBePutBack(t *testing.T) {
+	for _, isPutBack := range []bool{true, false} {
+		s := newScene(t)
+		path, steps := RecordPath(s.cacheDir, "tree"), make(chan func() error, 2)
+		steps <- func() error { return os.Rename(path, path+".away") }
+		if isPutBack {
+			steps <- func() error { return os.Rename(path+".away", path) }
+		}
+		spec := Spec{Name: "tree", CacheDir: s.cacheDir, Recorded: func() {
+			if len(steps) > 0 {
+				rig.Check(t, (<-steps)())
+			}
+		}}
+		tree, err := Start(spec, Command{Path: "/bin/sleep", Args: []string{"sleep", "120"}})
+		if (err == nil) != isPutBack {
+			t.Errorf("put back: %t, but Start gave %v", isPutBack, err)
+		}
+		if err == nil {
+			if s.record("tree").Root.PID != tree.PID() || tree.IsEmpty() {
+				t.Error("the tree has ended, or its first process is not on record")
+			}
+			rig.Check(t, tree.End(t.Context()))
+		}
+	}
+}

@@ -61,7 +61,8 @@ type Spec struct {
 	Spare []string
 	// Helper is an executable that calls [RunHelper]. It is needed only if this one does not.
 	Helper string
-	// Recorded, if set, is called when the record is there and no process is yet.
+	// Recorded, if set, is called when the record is there and no process is yet. If the record has gone
+	// by the time that one is, it is called again, and may put back what a wipe has taken.
 	Recorded func()
 }
 
@@ -123,7 +124,12 @@ func Start(spec Spec, command Command) (*Tree, error) {
 		return nil, errors.Join(err, r.remove())
 	}
 	// This also finds out whether someone has removed the tree while it was starting.
-	if err := r.note(record{Root: r.Root}); err != nil {
+	err = r.note(record{Root: r.Root})
+	if errors.Is(err, os.ErrNotExist) && spec.Recorded != nil {
+		spec.Recorded()
+		err = r.note(record{Root: r.Root})
+	}
+	if err != nil {
 		r.Grace = 0
 		return nil, errors.Join(fmt.Errorf("cannot record the process tree: %w", err), t.End(context.Background()), r.remove())
 	}
